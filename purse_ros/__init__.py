@@ -1,0 +1,1 @@
+"""Calibrated pose uncertainty sets for ROS 2."""
