@@ -55,6 +55,16 @@ def combination(weights: Vector, rows: Matrix) -> Vector:
 
 
 @subroutine
+def transposed(a: Matrix) -> Matrix:
+    return (a[0][0], a[1][0], a[2][0]), (a[0][1], a[1][1], a[2][1]), (a[0][2], a[1][2], a[2][2])
+
+
+@subroutine
+def product(a: Matrix, b: Matrix) -> Matrix:
+    return combination(a[0], b), combination(a[1], b), combination(a[2], b)
+
+
+@subroutine
 def matrix_plus(a: Matrix, factor: float, b: Matrix) -> Matrix:
     """a + factor b."""
     return plus(a[0], factor, b[0]), plus(a[1], factor, b[1]), plus(a[2], factor, b[2])

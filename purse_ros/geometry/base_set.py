@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from purse_ros.geometry.cut import PoseCut
-from purse_ros.geometry.poses import Array, checked
+from purse_ros.geometry.poses import Array, Pose, checked
 
 MIN_KEYPOINTS = 4
 
@@ -21,6 +21,8 @@ class BaseSet:
     camera_matrix: Array
     cut: PoseCut | None
     centroid: Array
+    unproject: Array
+    """The inverse of the camera matrix."""
     cones: Array
     """(K, 2, 3). A camera-frame point x is seen inside set k when |cones[k] x| <= x_z and x_z > 0."""
 
@@ -44,7 +46,14 @@ class BaseSet:
         shapes = checked("shapes", shapes, len(points), 2, 2)
         matrix = _checked_camera_matrix(camera_matrix)
         cones = _whitening(shapes) @ (matrix[:2] - centers[:, :, None] * matrix[2])
-        return cls(points, centers, shapes, matrix, cut, points.mean(axis=0), cones)
+        return cls(points, centers, shapes, matrix, cut, points.mean(axis=0), np.linalg.inv(matrix), cones)
+
+    def rays(self, pixels: Array) -> Array:
+        """The camera-frame points at depth 1 that are seen at `pixels` (..., 2)."""
+        return pixels @ self.unproject[:, :2].T + self.unproject[:, 2]
+
+    def holds(self, pose: Pose) -> bool:
+        return bool(self.ratios(*pose) <= 1)
 
     def ratios(self, rotations: Array, translations: Array) -> Array:
         """The worst constraint's ratio for poses of any batch shape: at most 1 exactly for members."""

@@ -27,4 +27,4 @@ def kernel(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call. It is cached as part of each of them."""
-    return cast(Function, numba.extending.register_jitable(**_OPTIONS)(function))
+    return cast(Function, numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function))

@@ -46,18 +46,26 @@ def solve_p3p(points: Array, rays: Array) -> Pose:
 
 def sample_p3p(base: BaseSet, trials: int, rng: np.random.Generator) -> Pose:
     """Pick three keypoints, draw a pixel in each one's set, solve P3P and keep the members."""
-    factors, unproject = np.linalg.cholesky(base.shapes), np.linalg.inv(base.camera_matrix)
+    factors = np.linalg.cholesky(base.shapes)
     kept = [(np.empty((0, 3, 3)), np.empty((0, 3)))]
     for done in range(0, trials, _TRIALS_AT_ONCE):
         size = min(_TRIALS_AT_ONCE, trials - done)
         chosen = rng.random((size, len(base.points))).argpartition(2, axis=1)[:, :3]
         disc = np.sqrt(rng.random((size, 3))) * np.exp(2j * np.pi * rng.random((size, 3)))
         offsets = factors[chosen] @ np.stack([disc.real, disc.imag], axis=-1)[..., None]
-        rays = (base.centers[chosen] + offsets[..., 0]) @ unproject[:, :2].T + unproject[:, 2]
+        rays = base.rays(base.centers[chosen] + offsets[..., 0])
         rotations, translations = solve_p3p(base.points[chosen], rays)
         inside = base.ratios(rotations, translations) <= 1
         kept.append((rotations[inside], translations[inside]))
     return np.concatenate([pose[0] for pose in kept]), np.concatenate([pose[1] for pose in kept])
+
+
+def likely_rotation(base: BaseSet) -> Array:
+    """A rotation that is likely to be near the set's middle: the best fit to a few triples of centres."""
+    count = len(base.points)
+    chosen = (np.arange(min(count, 8))[:, None] + np.arange(3) * (count // 3)) % count
+    rotations, translations = solve_p3p(base.points[chosen], base.rays(base.centers[chosen]))
+    return rotations[base.ratios(rotations, translations).argmin()] if len(rotations) else np.eye(3)
 
 
 @subroutine

@@ -1,15 +1,24 @@
 """The pose uncertainty set, and all that can be asked of it."""
 
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from purse_ros.geometry.answers import ApproximateSize
+from purse_ros.geometry.answers import Answer, ApproximateSize, Bounds, Reach
 from purse_ros.geometry.base_set import BaseSet
 from purse_ros.geometry.cut import PoseCut
-from purse_ros.geometry.poses import Array, Pose, checked_pose, checked_poses
+from purse_ros.geometry.poses import Array, Pose, checked, checked_pose, checked_poses, checked_radius
 from purse_ros.geometry.symmetry import checked_symmetries, copies, errors_modulo
 
 # Methods import their kernels when first called, so a planner that only tests poses never loads Numba.
+if TYPE_CHECKING:
+    from purse_ros.geometry.body import Body
+
+WORK_LIMIT = 20_000
+"""The default number of cells of rotations that one query may solve. A cell takes a few microseconds."""
 
 _PROJECTIONS_AT_ONCE = 1 << 16
 
@@ -92,10 +101,15 @@ class Purse:
         return sample_p3p(self._base, _checked_count("trials", trials), rng)
 
     def sample(self, count: int, rng: np.random.Generator) -> Pose:
-        """`count` members of the base set, or none if none is found."""
-        rotations, translations = self.sample_p3p(max(2000, 40 * _checked_count("count", count)), rng)
-        chosen = np.resize(np.arange(len(rotations)), count if len(rotations) else 0)
-        return rotations[chosen], translations[chosen]
+        """`count` members spread uniformly over the base set, or none if none is found.
+
+        Uniform means Haar measure on rotations times volume on translations. An unbounded set is sampled
+        out to the depth at which the object would span one pixel. Draws are exact and independent, except
+        on sets too thin for that to be affordable, where a Markov chain makes up the number.
+        """
+        from purse_ros.geometry.sampling import sample_uniformly
+
+        return sample_uniformly(self._body, _checked_count("count", count), rng, WORK_LIMIT)
 
     def approximate_size(self, rotation: ArrayLike, translation: ArrayLike, samples: Pose) -> ApproximateSize:
         """How far `samples` (rotations, translations) lie from a pose, modulo symmetry.
@@ -107,6 +121,103 @@ class Purse:
             raise ValueError("zero samples have no size; check that the set has samples first")
         angles, distances = errors_modulo(poses, checked_pose(rotation, translation), self.symmetries)
         return ApproximateSize(float(angles.max()), float(distances.max()))
+
+    def bounds(
+        self,
+        rotation: ArrayLike,
+        translation: ArrayLike,
+        tolerance: float = 0.05,
+        work_limit: int = WORK_LIMIT,
+    ) -> Bounds:
+        """The certified worst-case errors of a pose over the whole set, modulo symmetry.
+
+        The search ends when each radius is within the share `tolerance` of an attained value, or after
+        about `work_limit` cells of rotations. Cut short, the radii are looser but still hold.
+        """
+        from purse_ros.geometry.radii import certified_bounds
+
+        pose, work = checked_pose(rotation, translation), _checked_count("work_limit", work_limit)
+        return certified_bounds(self._body, self.symmetries, pose, _checked_tolerance(tolerance), work)
+
+    def within(
+        self,
+        rotation: ArrayLike,
+        translation: ArrayLike,
+        max_angle: float,
+        max_distance: float,
+        work_limit: int = WORK_LIMIT,
+    ) -> Answer:
+        """Whether every member has a symmetric copy within both limits of a pose. A limit may be infinite.
+
+        FAILS comes with a member whose copies are all outside. A set with no known member is UNDECIDED.
+        """
+        from purse_ros.geometry.radii import decide_within
+
+        pose, work = checked_pose(rotation, translation), _checked_count("work_limit", work_limit)
+        limits = checked_radius("max_angle", max_angle), checked_radius("max_distance", max_distance)
+        return decide_within(self._body, self.symmetries, pose, limits, work)
+
+    def reach(
+        self, points: ArrayLike, directions: ArrayLike, tolerance: float = 1e-3, work_limit: int = WORK_LIMIT
+    ) -> Reach:
+        """The most of d · (R x + t) over members and object `points` (M, 3), for `directions` (D, 3).
+
+        The search ends when each bound is within `tolerance` metres of an attained value, or when the
+        directions have shared out `work_limit` cells. A direction's length scales its values.
+        """
+        from purse_ros.geometry.clearance import certified_reach
+
+        vectors, work = (
+            _checked_directions("directions", directions),
+            _checked_count("work_limit", work_limit),
+        )
+        return certified_reach(
+            self._body, self.symmetries, _checked_points(points), vectors, _checked_tolerance(tolerance), work
+        )
+
+    def clear_of(
+        self, points: ArrayLike, normals: ArrayLike, offsets: ArrayLike, work_limit: int = WORK_LIMIT
+    ) -> Answer:
+        """Whether the object stays out of the obstacle {x: normals[i] · x <= offsets[i] for all i}.
+
+        HOLDS means that no member brings any part of the convex hull of `points` (M, 3) into the obstacle.
+        FAILS comes with a member that puts one of the points in it. A set with no known member is UNDECIDED.
+        """
+        from purse_ros.geometry.clearance import decide_clearance
+
+        vectors, work = _checked_directions("normals", normals), _checked_count("work_limit", work_limit)
+        if len(vectors) == 0:
+            raise ValueError("an obstacle needs at least one normal")
+        obstacle = vectors, checked("offsets", offsets, len(vectors))
+        return decide_clearance(self._body, self.symmetries, _checked_points(points), obstacle, work)
+
+    @cached_property
+    def _body(self) -> "Body":
+        from purse_ros.geometry.body import Body
+
+        return Body(self._base)
+
+
+def _checked_points(points: ArrayLike) -> Array:
+    array = checked("points", points, None, 3)
+    if len(array) == 0:
+        raise ValueError("points must hold at least one point of the object")
+    return array
+
+
+def _checked_directions(name: str, directions: ArrayLike) -> Array:
+    array = checked(name, directions, None, 3)
+    with np.errstate(over="ignore"):
+        lengths = np.linalg.norm(array, axis=1)
+    if not ((lengths > 1e-100) & (lengths < 1e100)).all():
+        raise ValueError(f"{name} must not hold a zero vector, or one too long to normalise")
+    return array
+
+
+def _checked_tolerance(tolerance: float) -> float:
+    if not 0 < float(tolerance) < math.inf:
+        raise ValueError(f"tolerance must be positive and finite, not {tolerance}")
+    return float(tolerance)
 
 
 def _checked_count(name: str, value: int) -> int:
@@ -120,4 +231,5 @@ def warm_up() -> None:
     points = 0.1 * np.vstack([np.eye(3), np.zeros(3)])
     centers = points[:, :2] / (1 + points[:, 2:])
     purse = Purse(points, centers, np.tile(1e-4 * np.eye(2), (4, 1, 1)), np.eye(3))
-    purse.sample_p3p(1, np.random.default_rng(0))
+    purse.sample(1, np.random.default_rng(0))
+    purse.bounds(np.eye(3), (0, 0, 1))

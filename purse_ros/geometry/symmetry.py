@@ -1,5 +1,8 @@
 """An object's list of symmetries, which need only be nearly a group."""
 
+import math
+from functools import cached_property, lru_cache
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -38,3 +41,44 @@ def errors_modulo(poses: Pose, reference: Pose, symmetries: Array) -> tuple[Arra
     angles, distances = errors_of_copies(poses, reference, symmetries)
     nearest = angles.argmin(axis=-1)[..., None]
     return angles.min(axis=-1), np.take_along_axis(distances, nearest, axis=-1)[..., 0]
+
+
+class Orbit:
+    """What a list of symmetries does to the poses of the base set. A base pose B gives members B S⁻¹."""
+
+    def __init__(self, symmetries: Array) -> None:
+        self.symmetries = symmetries
+        self.inverses = np.linalg.inv(symmetries)
+        self.origins = self.inverses[:, :3, 3]
+        self.origin_spread = float(np.linalg.norm(self.origins, axis=1).max())
+        self.least_angle = float(angle_between(np.eye(3), symmetries[1:, :3, :3]).min(initial=math.inf))
+
+    def points(self, points: Array) -> Array:
+        """(S, M, 3): the points that a base pose must move to stand for each of its members."""
+        return points @ self.symmetries[:, :3, :3] + self.origins[:, None]
+
+    @cached_property
+    def defect(self) -> tuple[float, float]:
+        """How far from a group the list is, as an angle and a distance.
+
+        For every j and i, some S_j⁻¹ S_l is this close to S_i⁻¹. So each member B S_j⁻¹ has a listed copy
+        this close to B S_i⁻¹.
+        """
+        angle = distance = 0.0
+        wanted = self.inverses[:, :3, :3]
+        for inverse in self.inverses:
+            offered = inverse @ self.symmetries
+            nearest = offered[(wanted.reshape(-1, 9) @ offered[:, :3, :3].reshape(-1, 9).T).argmax(axis=1)]
+            angle = max(angle, angle_between(wanted, nearest[:, :3, :3]).max())
+            distance = max(distance, np.linalg.norm(nearest[:, :3, 3] - self.origins, axis=1).max())
+        return float(angle) + 1e-12, float(distance) + 1e-12 * self.origin_spread
+
+
+def orbit_of(symmetries: Array) -> Orbit:
+    """An object's symmetries are the same in every frame, so their `Orbit` is kept."""
+    return _orbit_of(symmetries.tobytes())
+
+
+@lru_cache(maxsize=64)
+def _orbit_of(symmetries: bytes) -> Orbit:
+    return Orbit(np.frombuffer(symmetries).reshape(-1, 4, 4))
