@@ -1,0 +1,1 @@
+"""Recorded data as one stream of labelled frames."""

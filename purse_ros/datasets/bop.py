@@ -1,0 +1,128 @@
+"""Reading and writing folders in the format of the BOP benchmark, whose lengths are millimetres."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from purse_ros.datasets.frame import Frame, Label
+from purse_ros.files import reading_json, write_json, write_whole
+from purse_ros.geometry import Camera
+
+_REMEDY = "Correct it, or copy it again from the data set."
+_RENDERED = ("pbr", "synt", "render", "blenderproc")  # BOP's names for splits that no camera took
+
+
+class _Entry(NamedTuple):
+    image: Path
+    camera_matrix: np.ndarray
+    labels: tuple[Label, ...]
+
+
+class BopFolder:
+    """The frames of one split. `root` may also be the split's own folder, or one scene's."""
+
+    def __init__(self, root: Path, split: str = "test", need_labels: bool = True) -> None:
+        folder = root / split if (root / split).is_dir() else root
+        scenes = sorted(path.parent for at in ("", "*/") for path in folder.glob(f"{at}scene_camera.json"))
+        if not scenes:
+            splits = sorted({path.parts[-3] for path in root.glob("*/*/scene_camera.json")})
+            if splits:
+                raise ValueError(f"{root} has no split {split!r}. Choose --split {' or '.join(splits)}.")
+            raise ValueError(
+                f"{root} is not a BOP folder: it has no {split}/*/scene_camera.json. Check the path."
+            )
+        self._entries = [entry for scene in scenes for entry in _read_scene(scene, need_labels)]
+        if not self._entries:
+            raise ValueError(f"{folder} lists no frames. Check the path.")
+        self.bop_ids = sorted({label.bop_id for entry in self._entries for label in entry.labels})
+        self.simulated = any(word in _RENDERED for word in scenes[0].resolve().parent.name.split("_"))
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __iter__(self) -> Iterator[Frame]:
+        for path, matrix, labels in self._entries:
+            bgr = cv2.imread(str(path), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
+            if bgr is None:
+                raise ValueError(f"{path} is truncated or is not a picture. {_REMEDY}")
+            yield Frame(
+                cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), Camera(matrix, bgr.shape[1], bgr.shape[0]), labels
+            )
+
+
+def write_scene(scene: Path, frames: Iterable[Frame]) -> None:
+    """Write frames from an undistorted camera as one scene, such as `data/test/000001`."""
+    cameras, labels = {}, {}
+    for number, frame in enumerate(frames):
+        if frame.camera.is_distorted:
+            raise ValueError("a BOP folder holds no lens distortion. Undistort the frames first.")
+        write_whole(
+            scene / "rgb" / f"{number:06}.png", cv2.imencode(".png", frame.rgb[..., ::-1])[1].tobytes()
+        )
+        cameras[number] = {"cam_K": frame.camera.matrix.ravel().tolist()}
+        labels[number] = [
+            {
+                "obj_id": label.bop_id,
+                "cam_R_m2c": label.pose[:3, :3].ravel().tolist(),
+                "cam_t_m2c": (1000 * label.pose[:3, 3]).tolist(),
+            }
+            for label in frame.labels
+        ]
+    write_json(scene / "scene_gt.json", labels)
+    write_json(scene / "scene_camera.json", cameras)
+
+
+def _read_scene(scene: Path, need_labels: bool) -> Iterator[_Entry]:
+    images = {
+        int(path.stem): path
+        for kind in ("gray", "rgb")
+        for path in scene.glob(f"{kind}/*")
+        if path.stem.isdecimal()
+    }
+    with reading_json(scene / "scene_camera.json", _REMEDY) as cameras:
+        matrices = {
+            int(key): Camera(np.reshape(value["cam_K"], (3, 3)), 1, 1).matrix
+            for key, value in cameras.items()
+        }
+    labelled = need_labels or (scene / "scene_gt.json").exists()
+    labels = _read_labels(scene) if labelled else dict.fromkeys(matrices, ())
+    for number in sorted({*matrices, *labels}):
+        for part, name in ((images, "rgb"), (matrices, "scene_camera.json"), (labels, "scene_gt.json")):
+            if number not in part:
+                raise ValueError(f"{scene / name} lacks frame {number}, which the scene lists. {_REMEDY}")
+        yield _Entry(images[number], matrices[number], labels[number])
+
+
+def _read_labels(scene: Path) -> dict[int, tuple[Label, ...]]:
+    shares: dict[tuple[int, int], float] = {}
+    if (scene / "scene_gt_info.json").exists():
+        with reading_json(scene / "scene_gt_info.json", _REMEDY) as info:
+            shares = {
+                (int(key), i): float(row["visib_fract"]) for key in info for i, row in enumerate(info[key])
+            }
+    with reading_json(scene / "scene_gt.json", _REMEDY) as truth:
+        return {
+            int(key): tuple(
+                Label(int(row["obj_id"]), _read_pose(row, key), shares.get((int(key), i), np.nan))
+                for i, row in enumerate(rows)
+            )
+            for key, rows in truth.items()
+        }
+
+
+def _read_pose(row: dict[str, Any], frame: str) -> np.ndarray:
+    pose = np.eye(4)
+    rotation = np.array(row["cam_R_m2c"], float).reshape(3, 3)
+    pose[:3, 3] = np.array(row["cam_t_m2c"], float).reshape(3) / 1000
+    if not (np.abs(rotation @ rotation.T - np.eye(3)).max() < 0.1 and np.linalg.det(rotation) > 0):
+        raise ValueError(f"cam_R_m2c in frame {frame} is not a rotation")
+    if not 0.01 < np.linalg.norm(pose[:3, 3]) < 1000:
+        raise ValueError(
+            f"cam_t_m2c in frame {frame} is {row['cam_t_m2c']}, which is implausible in millimetres"
+        )
+    pose[:3, :3] = Rotation.from_matrix(rotation).as_matrix()  # Published labels are only nearly orthonormal.
+    return pose

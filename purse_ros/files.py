@@ -1,0 +1,42 @@
+"""Reading and writing files, with errors that a user can act on."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Write `path` so that it holds either all of `data` or what it held before."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_whole(path, json.dumps(value, allow_nan=False).encode() + b"\n")
+
+
+@contextmanager
+def reading_json(path: Path, remedy: str) -> Iterator[Any]:
+    """Yield the file's content. A fault in it, also one found by the body, names the file and the remedy."""
+    try:
+        yield json.loads(path.read_bytes())
+    except FileNotFoundError as error:
+        raise ValueError(f"{error.filename} is missing. {remedy}") from error
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{path} is truncated or is not JSON ({error}). {remedy}") from error
+    except KeyError as error:
+        raise ValueError(f"{path} has no entry {error}. {remedy}") from error
+    except (ValueError, TypeError, AttributeError, IndexError) as error:
+        raise ValueError(f"{path}: {str(error).rstrip('.')}. {remedy}") from error

@@ -1,0 +1,113 @@
+"""The pose that best explains uncertain keypoints, and how well they pin it down."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numba import njit
+
+_OUTLIER_SCALE = 1.0  # A residual of this many standard deviations has half weight.
+
+
+class PoseFit(NamedTuple):
+    rotation: np.ndarray  # (3,3)
+    translation: np.ndarray  # (3,)
+    covariance: np.ndarray  # (6,6) of a small turn and of the points' centroid, in the camera's frame
+    misfit: float  # the mean robust cost of a point; 0 where all fit exactly
+
+
+def fit_pose(
+    points: np.ndarray, pixels: np.ndarray, covariances: np.ndarray, matrix: np.ndarray
+) -> PoseFit | None:
+    """Robust weighted PnP, with no random draw. `None` where no pose puts the points in front of the camera."""
+    centroid = points.mean(axis=0)
+    centered = points - centroid
+    whiteners = np.ascontiguousarray(np.linalg.cholesky(np.linalg.inv(covariances)).swapaxes(1, 2))
+    surest = np.argsort(np.linalg.det(covariances))
+    best = None
+    for subset in (surest, surest[: max(4, len(points) // 2)]):
+        try:
+            _, turns, shifts, _ = cv2.solvePnPGeneric(
+                centered[subset], pixels[subset], matrix, np.zeros(4), flags=cv2.SOLVEPNP_SQPNP
+            )
+        except cv2.error:  # The pixels all but coincide.
+            continue
+        for turn, shift in zip(turns, shifts, strict=True):
+            rotation, position, information, cost = _refine(
+                centered,
+                np.ascontiguousarray(pixels),
+                whiteners,
+                matrix,
+                cv2.Rodrigues(turn)[0],
+                shift.ravel(),
+            )
+            if np.isfinite(cost) and (best is None or cost < best.misfit):
+                best = PoseFit(rotation, position - rotation @ centroid, np.linalg.inv(information), cost)
+    return best
+
+
+def _refine(
+    points: np.ndarray,
+    pixels: np.ndarray,
+    whiteners: np.ndarray,
+    matrix: np.ndarray,
+    rotation: np.ndarray,
+    position: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """Gauss-Newton on the Cauchy loss, for as long as it helps."""
+    information, gradient, cost = _normal_equations(points, pixels, whiteners, matrix, rotation, position)
+    for _ in range(20):
+        step = -np.linalg.solve(information, gradient)
+        moved = cv2.Rodrigues(step[:3])[0] @ rotation, position + step[3:]
+        trial = _normal_equations(points, pixels, whiteners, matrix, *moved)
+        if not trial[2] < cost - 1e-5:
+            break
+        (rotation, position), (information, gradient, cost) = moved, trial
+    return rotation, position, information, cost
+
+
+@njit(cache=True, nogil=True)
+def _normal_equations(
+    points: np.ndarray,
+    pixels: np.ndarray,
+    whiteners: np.ndarray,
+    matrix: np.ndarray,
+    rotation: np.ndarray,
+    position: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, float]:
+    information, gradient, cost = np.zeros((6, 6)), np.zeros(6), 0.0
+    for i in range(6):
+        information[i, i] = 1e-3  # Keeps the matrix invertible.
+    arm, ray, residual, jacobian = np.empty(3), np.empty(3), np.empty(2), np.empty((2, 6))
+    for k in range(len(points)):
+        for i in range(3):
+            arm[i] = (
+                rotation[i, 0] * points[k, 0] + rotation[i, 1] * points[k, 1] + rotation[i, 2] * points[k, 2]
+            )
+        for i in range(3):
+            ray[i] = 0.0
+            for j in range(3):
+                ray[i] += matrix[i, j] * (arm[j] + position[j])
+        if not ray[2] > 0:
+            return information, gradient, np.inf
+        u, v = ray[0] / ray[2], ray[1] / ray[2]
+        for row in range(2):
+            a, b = whiteners[k, row, 0], whiteners[k, row, 1]
+            residual[row] = a * (u - pixels[k, 0]) + b * (v - pixels[k, 1])
+            for j in range(3):
+                jacobian[row, 3 + j] = (
+                    a * matrix[0, j] + b * matrix[1, j] - (a * u + b * v) * matrix[2, j]
+                ) / ray[2]
+            for j in range(3):
+                after, before = (j + 1) % 3, (j + 2) % 3
+                jacobian[row, j] = (
+                    arm[after] * jacobian[row, 3 + before] - arm[before] * jacobian[row, 3 + after]
+                )
+        excess = 1 + (residual[0] ** 2 + residual[1] ** 2) / _OUTLIER_SCALE**2
+        cost += np.log(excess) / len(points)
+        for row in range(2):
+            for i in range(6):
+                gradient[i] += jacobian[row, i] * residual[row] / excess
+                for j in range(6):
+                    information[i, j] += jacobian[row, i] * jacobian[row, j] / excess
+    return information, gradient, cost

@@ -1,0 +1,1 @@
+"""The detector and the keypoint network."""

@@ -1,0 +1,1 @@
+"""From meshes to a bundle: rendering, augmentation and the training loop."""

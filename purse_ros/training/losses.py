@@ -1,0 +1,73 @@
+"""What the network is asked to get right."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from purse_ros.network.model import BOX_UNIT, CELL_OFFSET, STRIDE, CropOutput, FrameOutput, PoseNetwork
+from purse_ros.training.samples import Crop, Tile
+
+_TARGET_SIGMA = 0.6  # cells
+
+
+def batch_losses(network: PoseNetwork, crops: Crop, tiles: Tile) -> dict[str, Tensor]:
+    device = network.task.device
+    crop, tile = (
+        {name: torch.as_tensor(value, device=device) for name, value in batch._asdict().items()}
+        for batch in (crops, tiles)
+    )
+    count = len(crop["index"])
+    tasks = functional.pad(crop["index"], (0, len(tile["image"])), value=network.objects)
+    features, context = network.features(torch.cat([crop["image"], tile["image"]]), tasks)
+    return {
+        **_crop_losses(network.read_crops(features[:count], context[:count], crop["index"]), crop),
+        **_tile_losses(network.read_frames(features[count:]), tile),
+    }
+
+
+def _crop_losses(output: CropOutput, labels: dict[str, Tensor]) -> dict[str, Tensor]:
+    # Cross-entropy against a Gaussian: where the crop leaves doubt, the best heatmap is a spread one.
+    cells = torch.arange(output.mask.shape[-1], device=output.mask.device)
+    places = ((labels["keypoints"] - CELL_OFFSET) / STRIDE).clamp(0, len(cells) - 1)
+    across, down = (-0.5 * ((cells - places[..., None]) / _TARGET_SIGMA) ** 2).softmax(-1).unbind(-2)
+    log_heatmaps = output.heatmaps.flatten(2).log_softmax(-1).view_as(output.heatmaps)
+    heatmaps = -(torch.einsum("bkyx,bdkx->bdky", log_heatmaps, across) * down).sum(-1).mean(-1)
+
+    # Every visible cell also says which surface point it shows, as a Laplace distribution.
+    mask = labels["mask"].float()
+    errors = (output.coordinates[:, None] - labels["coordinates"]).abs().mean(2)
+    log_spread = output.log_spread[:, None].clamp(-3, 2) - 2
+    shares = (mask / mask.sum((1, 2), keepdim=True).clamp(min=20))[:, None]
+    surface = ((errors * (-log_spread).exp() + log_spread) * shares).sum((2, 3))
+
+    # One symmetric copy, the best, serves for all of an object's labels.
+    best = (heatmaps + surface).argmin(1, keepdim=True)
+    grid = torch.stack(torch.meshgrid(cells, cells, indexing="xy"))
+    towards = places.take_along_dim(best[..., None, None], 1)[:, 0, ..., None, None] - grid
+    directions = towards * (towards.square().sum(2, keepdim=True) + 1e-2).rsqrt()
+    votes = ((output.votes - directions).abs().mean((1, 2)) * shares[:, 0]).sum((1, 2))
+    shown, known = labels["shown"], labels["presence"] >= 0
+    presence = functional.binary_cross_entropy_with_logits(
+        output.presence, labels["presence"], reduction="none"
+    )
+    return {
+        "heatmaps": heatmaps.gather(1, best)[shown].mean(),
+        "surface": surface.gather(1, best)[shown].mean(),
+        "votes": 2 * votes[shown].mean(),
+        "mask": 2 * functional.binary_cross_entropy_with_logits(output.mask, mask),
+        "presence": 0.3 * (presence * known).sum(1).mean(),
+    }
+
+
+def _tile_losses(output: FrameOutput, labels: dict[str, Tensor]) -> dict[str, Tensor]:
+    classes = functional.cross_entropy(output.classes, labels["classes"], reduction="none")
+    pixels = torch.arange(classes.shape[-1], device=classes.device) * STRIDE + CELL_OFFSET
+    x, y, side = labels["boxes"].unbind(1)
+    dx, dy, log_side = output.boxes.unbind(1)
+    shift = (pixels + dx * BOX_UNIT - x).abs() + (pixels[:, None] + dy * BOX_UNIT - y).abs()
+    errors = shift / side + (log_side - (side / BOX_UNIT).log()).abs()
+    on_objects = labels["weights"] * (labels["classes"] < output.classes.shape[1] - 1)
+    return {
+        "classes": 3 * (classes * labels["weights"]).mean(),
+        "boxes": (errors * on_objects).sum() / on_objects.sum().clamp(min=1),
+    }

@@ -1,0 +1,98 @@
+"""Meshes as the renderer wants them: plain arrays, in metres."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+TEXTURE_SIZE = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    vertices: np.ndarray  # (V,3) float32
+    faces: np.ndarray  # (F,3) int32
+    colors: np.ndarray  # (V,3) float32 in [0,1], multiplied by the texture; NaN where the file has no colour
+    uv: np.ndarray  # (V,2) float32
+    face_textures: np.ndarray  # (F,) int32 index into `textures`, or -1
+    textures: np.ndarray  # (T,TEXTURE_SIZE,TEXTURE_SIZE,3) uint8
+
+    @classmethod
+    def plain(cls, vertices: np.ndarray, faces: np.ndarray, colors: np.ndarray | float = np.nan) -> "Mesh":
+        return cls(
+            np.array(vertices, np.float32, order="C"),
+            np.array(faces, np.int32, order="C"),
+            np.full((len(vertices), 3), colors, np.float32),
+            np.zeros((len(vertices), 2), np.float32),
+            np.full(len(faces), -1, np.int32),
+            np.zeros((0, TEXTURE_SIZE, TEXTURE_SIZE, 3), np.uint8),
+        )
+
+    @classmethod
+    def join(cls, parts: list["Mesh"]) -> "Mesh":
+        first_vertices = np.cumsum([0] + [len(part.vertices) for part in parts]).tolist()
+        first_textures = np.cumsum([0] + [len(part.textures) for part in parts]).tolist()
+        parts = [
+            replace(
+                part,
+                faces=part.faces + vertex,
+                face_textures=np.where(
+                    part.face_textures < 0, part.face_textures, part.face_textures + texture
+                ),
+            )
+            for part, vertex, texture in zip(parts, first_vertices, first_textures, strict=False)
+        ]
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in cls.__annotations__))
+
+    def textured(self, uv: np.ndarray, texture: np.ndarray) -> "Mesh":
+        return replace(
+            self,
+            uv=uv.astype(np.float32),
+            face_textures=np.zeros_like(self.face_textures),
+            textures=texture[None],
+        )
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """(2,3): the least and greatest corner."""
+        return np.array([self.vertices.min(axis=0), self.vertices.max(axis=0)], float)
+
+    @cached_property
+    def diagonal(self) -> float:
+        return float(np.linalg.norm(self.bounds[1] - self.bounds[0]))
+
+    @cached_property
+    def has_colors(self) -> bool:
+        return not np.isnan(self.colors).any()
+
+    @cached_property
+    def coarse(self) -> "Mesh":
+        """A cheaper copy, for where the object is small or incidental."""
+        return self.simplified(40)
+
+    def simplified(self, cells: int) -> "Mesh":
+        """Merge the vertices in each cell of a grid with `cells` along the diagonal, unless few would merge."""
+        if len(self.faces) < 2 * cells**2:
+            return self
+        cell = _group(np.floor((self.vertices - self.bounds[0]) * (cells / self.diagonal)))
+        # Vertices across a texture seam move together, but keep their own texture coordinates.
+        merged = _group(np.column_stack([cell, np.floor(self.uv * cells)]))
+        corners = cell[self.faces]
+        keep = (corners != np.roll(corners, 1, axis=1)).all(axis=1)
+        return Mesh(
+            _means(_means(self.vertices, cell)[cell], merged),
+            merged[self.faces[keep]].astype(np.int32),
+            _means(self.colors, merged),
+            _means(self.uv, merged),
+            self.face_textures[keep],
+            self.textures,
+        )
+
+
+def _group(keys: np.ndarray) -> np.ndarray:
+    return np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+
+
+def _means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    sums = np.column_stack([np.bincount(groups, column) for column in values.T])
+    return (sums / np.bincount(groups)[:, None]).astype(np.float32)

@@ -1,0 +1,52 @@
+"""Orthogonalised momentum for the convolutions, and Adam for the rest.
+
+The idea is Muon's (Jordan et al., 2024). PyTorch's own Muon takes only matrices and iterates in bfloat16,
+which most CPUs emulate slowly.
+"""
+
+import torch
+from torch import Tensor
+
+from purse_ros.network.model import PoseNetwork
+
+_KERNEL_RATE = 0.012  # a step's length, as a share of the kernel's
+_BACKBONE_SHARE = 0.5
+_ADAM_RATE = 3e-3
+_MOMENTUM = 0.9
+
+
+class Optimizer:
+    def __init__(self, network: PoseNetwork) -> None:
+        self._kernels: list[tuple[Tensor, Tensor, float]] = []
+        others = []
+        for name, parameter in network.named_parameters():
+            if not parameter.requires_grad:
+                continue
+            if parameter.ndim == 4 and name != "task" and "head" not in name:
+                rate = _KERNEL_RATE * (_BACKBONE_SHARE if name.startswith("backbone") else 1)
+                self._kernels.append((parameter, torch.zeros_like(parameter), rate))
+            else:
+                others.append(parameter)
+        self._adam = torch.optim.Adam(others, _ADAM_RATE, betas=(0.9, 0.99), fused=True)
+
+    @torch.no_grad()
+    def step(self, pace: float) -> None:
+        """Apply the gradients, at `pace` times the full learning rates."""
+        self._adam.param_groups[0]["lr"] = _ADAM_RATE * pace
+        self._adam.step()
+        for kernel, momentum, rate in self._kernels:
+            assert kernel.grad is not None
+            momentum.lerp_(kernel.grad, 1 - _MOMENTUM)
+            nesterov = kernel.grad.lerp(momentum, _MOMENTUM).permute(0, 2, 3, 1)
+            direction = _whiten(nesterov.flatten(1)).view(nesterov.shape).permute(0, 3, 1, 2)
+            # Batch normalisation follows each kernel, so its length is free, and is held fixed.
+            length = kernel.norm()
+            kernel.sub_(direction * (rate * pace * length / direction.norm().clamp(min=1e-12)))
+            kernel.mul_(length / kernel.norm())
+
+
+def _whiten(matrix: Tensor) -> Tensor:
+    """(M Mᵀ)^-½ M, damped: the same singular vectors, with the singular values evened out."""
+    values, vectors = torch.linalg.eigh(matrix @ matrix.T)
+    scales = (values.clamp(min=0) + 1e-5 * values[-1] + 1e-30).rsqrt()
+    return (vectors * scales) @ vectors.T @ matrix

@@ -1,0 +1,160 @@
+"""Labelled training batches: close crops for the keypoints, and wide tiles for the detector."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from torch.utils.data import Dataset
+
+from purse_ros.bundle import NetworkSettings, ObjectModel
+from purse_ros.geometry.camera import project
+from purse_ros.network.boxes import bounding_square
+from purse_ros.network.model import CELL_OFFSET, STRIDE
+from purse_ros.training.augment import photograph
+from purse_ros.training.backgrounds import random_patch
+from purse_ros.training.renderer import Canvas
+from purse_ros.training.scenes import CLUTTER, Item, Stage
+
+CROPS, TILES = 24, 8  # in a batch
+_MIN_VISIBLE = 0.2
+_TILE_OBJECT_SIZES = (20, 90)  # pixels, along the first object's diagonal
+
+
+class Crop(NamedTuple):
+    image: np.ndarray  # (S,S,3) uint8
+    index: int  # the object that is asked for
+    shown: bool  # whether the crop frames that object
+    presence: np.ndarray  # (objects,) 1, 0, or -1 for either
+    keypoints: np.ndarray  # (D,K,2) pixels, for each symmetric copy
+    mask: np.ndarray  # (h,w)
+    coordinates: np.ndarray  # (D,3,h,w)
+
+
+class Tile(NamedTuple):
+    image: np.ndarray  # (S,S,3) uint8
+    classes: np.ndarray  # (h,w)
+    boxes: np.ndarray  # (3,h,w) centre and side, in pixels
+    weights: np.ndarray  # (h,w), larger on small objects
+
+
+class Batches(Dataset):
+    """Batch i depends on the seed and i alone, so a resumed run sees new scenes."""
+
+    def __init__(
+        self, stage: Stage, models: tuple[ObjectModel, ...], settings: NetworkSettings, seed: int
+    ) -> None:
+        self._stage, self._models, self._settings, self._seed = stage, models, settings, seed
+        self._copies = max(len(model.symmetry.discrete) for model in models)
+        cells = np.arange(CELL_OFFSET, settings.crop_size, STRIDE)
+        self._cells = np.stack([*np.meshgrid(cells, cells), np.ones((len(cells),) * 2)], axis=-1)
+
+    def __getitem__(self, step: int) -> tuple[Crop, Tile]:
+        rng = np.random.default_rng([self._seed, step])
+        crops = [self._crop(int(rng.integers(len(self._models))), i % 8 > 0, rng) for i in range(CROPS)]
+        tiles = [self._tile(rng) for _ in range(TILES)]
+        return Crop(*map(np.stack, zip(*crops, strict=True))), Tile(*map(np.stack, zip(*tiles, strict=True)))
+
+    def _neighbours(self, count: int, object_share: float, rng: np.random.Generator) -> list[int]:
+        objects = rng.integers(len(self._models), size=count)
+        return np.where(rng.random(count) < object_share, objects, CLUTTER).tolist()
+
+    def _crop(self, index: int, shown: bool, rng: np.random.Generator) -> Crop:
+        size, model = self._settings.crop_size, self._models[index]
+        neighbours = self._neighbours(int(rng.integers(1, 7)), min(0.4, 0.1 * len(self._models)), rng)
+        distance = np.exp(rng.uniform(np.log(1.8), np.log(12)))
+        scene = self._stage.arrange(index if shown else CLUTTER, neighbours, distance, 0.5, rng)
+        first, *others = scene.items
+
+        # Frame the first item as an imperfect detector would.
+        x, y, side = _square(first, np.eye(3))
+        error = 1.8 if rng.random() < 0.3 else 0.8
+        focal = size / (side * self._settings.crop_padding * np.exp(error * rng.normal(0, 0.09)))
+        center = (size - 1) / 2 - focal * (np.array([x, y]) + error * side * rng.normal(0, 0.055, 2))
+        matrix = np.array([[focal, 0, center[0]], [0, focal, center[1]], [0, 0, 1]])
+
+        # Leave out occluders until enough of the object shows.
+        while True:
+            canvas = Canvas(matrix, size, size)
+            if shown or rng.random() < 0.7:
+                canvas.draw(first.mesh, first.pose, first.finish)
+            whole = np.count_nonzero(canvas.owner == 0)
+            for item in others:
+                canvas.draw(item.mesh.coarse, item.pose, item.finish)
+            if not shown or np.count_nonzero(canvas.owner == 0) >= _MIN_VISIBLE * whole:
+                break
+            others = others[:-2]
+        radiance = self._stage.paint(canvas, scene.up, 0.6 * size, rng)
+        visible = (canvas.owner == 0) & shown
+        if np.count_nonzero(visible) > 0.7 * whole and rng.random() < 0.3:
+            cover = _random_blob(size, rng)
+            radiance[cover] = random_patch(self._stage.pictures, size, size, rng)[cover] / np.float32(255)
+            visible &= ~cover
+        image = photograph(radiance, min(1.0, rng.uniform(0.42, 1.5)), rng)
+        if rng.random() < 0.06:  # The crop reaches past the frame's edge.
+            turns, depth = rng.integers(4), rng.integers(size // 2)
+            np.rot90(image, turns)[:depth], np.rot90(visible, turns)[:depth] = 0, False
+
+        presence = np.zeros(len(self._models), np.float32)
+        for item in others:
+            if item.index != CLUTTER:
+                u, v, extent = _square(item, matrix) / size
+                if np.hypot(u - 0.5, v - 0.5) < 0.25 and 0.45 < extent < 1.4:
+                    presence[item.index] = -1
+        if shown:
+            presence[index] = 1
+        copies = model.symmetry.facing_copies(first.pose)
+        copies = copies[np.arange(self._copies) % len(copies)]
+        keypoints = project(model.keypoints, copies[:, :3, :3], copies[:, :3, 3], matrix)
+        cells = np.s_[CELL_OFFSET::STRIDE, CELL_OFFSET::STRIDE]
+        points = (
+            self._cells @ np.linalg.inv(matrix).T / np.maximum(canvas.inverse_depth[cells], 1e-2)[..., None]
+        )
+        local = (points - copies[:, None, None, :3, 3]) @ copies[:, None, :3, :3]
+        coordinates = np.moveaxis((local - model.center) * (2 / model.diameter), -1, 1)
+        return Crop(
+            image,
+            index,
+            shown,
+            presence,
+            keypoints.astype(np.float32),
+            visible[cells],
+            coordinates.astype(np.float32),
+        )
+
+    def _tile(self, rng: np.random.Generator) -> Tile:
+        size, count = self._settings.crop_size, len(self._models)
+        pixels = np.exp(rng.uniform(*np.log(_TILE_OBJECT_SIZES)))
+        distance = rng.uniform(200, 500) / pixels
+        neighbours = self._neighbours(int(rng.integers(4, 14)), min(0.5, 0.15 * count), rng)
+        first = int(rng.integers(count)) if rng.random() < 0.9 else CLUTTER
+        scene = self._stage.arrange(first, neighbours, distance, 0.45 * size / pixels, rng)
+        focal, center = pixels * distance, size * rng.uniform(0.3, 0.7, 2)
+        matrix = np.array([[focal, 0, center[0]], [0, focal, center[1]], [0, 0, 1]])
+
+        # Frames reach the detector shrunk, so tiles are rendered at twice their size.
+        canvas = Canvas(np.array([[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]]) @ matrix, 2 * size, 2 * size)
+        for item in scene.items:
+            canvas.draw(item.mesh.coarse, item.pose, item.finish)
+        radiance = self._stage.paint(canvas, scene.up, 1.5 * pixels, rng)
+        image = cv2.resize(photograph(radiance, 1.0, rng), (size, size), interpolation=cv2.INTER_AREA)
+
+        owner = canvas.owner[2 * CELL_OFFSET :: 2 * STRIDE, 2 * CELL_OFFSET :: 2 * STRIDE]
+        classes = np.full(owner.shape, count)
+        boxes, weights = np.ones((3, *owner.shape), np.float32), np.ones(owner.shape, np.float32)
+        for number, item in enumerate(scene.items):
+            cells = owner == number
+            if item.index != CLUTTER and cells.any():
+                classes[cells], boxes[:, cells] = item.index, _square(item, matrix)[:, None]
+                weights[cells] = np.clip(10 / np.sqrt(cells.sum()), 1, 3)
+        return Tile(image, classes, boxes, weights)
+
+
+def _square(item: Item, matrix: np.ndarray) -> np.ndarray:
+    return bounding_square(project(item.mesh.coarse.vertices, item.pose[:3, :3], item.pose[:3, 3], matrix))
+
+
+def _random_blob(size: int, rng: np.random.Generator) -> np.ndarray:
+    blob = np.zeros((size, size), np.uint8)
+    corners = size * (rng.random(2) + rng.uniform(-0.35, 0.35, (6, 2)))
+    cv2.fillConvexPoly(blob, cv2.convexHull(corners.astype(np.int32)), (1,))
+    return blob > 0

@@ -1,0 +1,162 @@
+"""Random tabletop scenes: objects and clutter standing close together, seen from anywhere above."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from purse_ros.training.backgrounds import paint_shape, random_color, random_patch
+from purse_ros.training.mesh import TEXTURE_SIZE, Mesh
+from purse_ros.training.renderer import Canvas, Finish, Lighting
+from purse_ros.training.shapes import SOLIDS
+
+CLUTTER = -1
+
+
+@dataclass(frozen=True)
+class Item:
+    index: int  # which of the stage's objects it is, or CLUTTER
+    mesh: Mesh
+    pose: np.ndarray  # (4,4), into the camera's frame; clutter is also scaled
+    finish: Finish
+
+
+@dataclass(frozen=True)
+class Scene:
+    items: list[Item]  # the first lies on the optical axis
+    up: np.ndarray  # (3,), in the camera's frame
+
+
+class Stage:
+    """Everything that scenes are made of. `upright` objects mostly stand on the table with +z up."""
+
+    def __init__(
+        self, objects: list[Mesh], distractors: list[Mesh], pictures: list[np.ndarray], upright: bool
+    ) -> None:
+        self.objects, self._distractors, self.pictures, self._upright = (
+            objects,
+            distractors,
+            pictures,
+            upright,
+        )
+        # Clutter often borrows an object's colour, so that colour alone does not give the object away.
+        self._palette = [mesh.colors[::10] for mesh in objects if mesh.has_colors and not len(mesh.textures)]
+        rng = np.random.default_rng(0)
+        self._printed = [
+            solid.textured(
+                solid.vertices @ rng.normal(0, 0.5, (3, 2)),
+                random_patch(pictures, TEXTURE_SIZE, TEXTURE_SIZE, rng),
+            )
+            for solid in SOLIDS * 12
+        ]
+
+    def arrange(
+        self, first: int, neighbours: list[int], distance: float, spread: float, rng: np.random.Generator
+    ) -> Scene:
+        """`first` in the middle, and the others up to `spread` away. Both lengths are in units of its size."""
+        size = self.objects[first if first != CLUTTER else rng.integers(len(self.objects))].diagonal
+        view = _random_view(rng)
+        placed: list[tuple[np.ndarray, float]] = []
+        items = []
+        for index in [first, *neighbours]:
+            mesh, linear, finish = self._object(index, rng) if index != CLUTTER else self._clutter(size, rng)
+            half = np.abs(linear) @ (mesh.bounds[1] - mesh.bounds[0]) / 2
+            radius = 0.7 * float(half[:2].mean())
+            center = np.array([0.0, 0.0, half[2]])
+            if placed:
+                angle = rng.uniform(0, 2 * np.pi)
+                reach = placed[0][1] + radius + size * spread * rng.random()
+                center += reach * np.cos(angle), reach * np.sin(angle), size * max(0, rng.uniform(-0.8, 0.3))
+                if any(np.linalg.norm(center - other) < 0.8 * (radius + room) for other, room in placed):
+                    continue
+            placed.append((center, radius))
+            pose = np.eye(4)
+            pose[:3, :3] = view @ linear
+            pose[:3, 3] = view @ (center - placed[0][0] - linear @ mesh.bounds.mean(axis=0))
+            pose[2, 3] += distance * size
+            items.append(Item(index, mesh, pose, finish))
+        return Scene(items, view[:, 2])
+
+    def paint(self, canvas: Canvas, up: np.ndarray, scale: float, rng: np.random.Generator) -> np.ndarray:
+        """Light what is drawn, over a background. `scale` is a typical object's size in pixels."""
+        height, width = canvas.owner.shape
+        background = random_patch(self.pictures, width, height, rng)
+        for _ in range(max(0, rng.integers(-6, 14))):
+            center = rng.random(2) * (width, height)
+            paint_shape(background, center, scale * rng.uniform(0.08, 0.6), self._color(rng), rng)
+        image = background.astype(np.float32) * np.float32(1 / 255)
+        canvas.shade(image, _random_lighting(up, rng))
+        return cv2.multiply(image, cv2.cvtColor(_shadows(canvas, up, scale, rng), cv2.COLOR_GRAY2RGB))
+
+    def _object(self, index: int, rng: np.random.Generator) -> tuple[Mesh, np.ndarray, Finish]:
+        mesh = self.objects[index]
+        gain = np.exp(rng.normal(0, 0.12) + rng.normal(0, 0.05, 3)) if mesh.has_colors else random_color(rng)
+        return mesh, _random_attitude(self._upright, rng), _finish(gain, rng.normal(0, 0.015, 3), rng)
+
+    def _clutter(self, size: float, rng: np.random.Generator) -> tuple[Mesh, np.ndarray, Finish]:
+        kind = rng.random()
+        gain, offset, stretch = self._color(rng), np.zeros(3), np.exp(rng.normal(0, 0.45, 3))
+        if kind < 0.55 and self._distractors:
+            mesh, stretch = self._distractors[rng.integers(len(self._distractors))], stretch**0.3
+            if mesh.has_colors:
+                kept = 1.0 if rng.random() < 0.5 else 0.25
+                gain, offset = np.full(3, kept), (1 - kept) * gain
+        elif kind < 0.8:
+            mesh = SOLIDS[rng.integers(len(SOLIDS))]
+        else:
+            mesh, gain = self._printed[rng.integers(len(self._printed))], np.ones(3)
+        stretch *= size * rng.uniform(0.6, 1.6) / np.linalg.norm(stretch * (mesh.bounds[1] - mesh.bounds[0]))
+        return mesh, _random_attitude(rng.random() < 0.7, rng) * stretch, _finish(gain, offset, rng)
+
+    def _color(self, rng: np.random.Generator) -> np.ndarray:
+        if self._palette and rng.random() < 0.3:
+            colors = self._palette[rng.integers(len(self._palette))]
+            return np.clip(colors[rng.integers(len(colors))] * rng.uniform(0.8, 1.2, 3), 0, 1)
+        return random_color(rng)
+
+
+def _finish(gain: np.ndarray, offset: np.ndarray, rng: np.random.Generator) -> Finish:
+    return Finish(gain, offset, gloss=0.7 * rng.random() ** 2, shininess=int(2 ** rng.integers(2, 7)))
+
+
+def _random_view(rng: np.random.Generator) -> np.ndarray:
+    """The rotation from the table's frame, z up, into the camera's."""
+    elevation = np.arcsin(rng.random()) if rng.random() < 0.7 else rng.uniform(0, np.pi / 2)
+    roll = rng.normal(0, 0.35 if rng.random() < 0.85 else 1.1)
+    return Rotation.from_euler("xz", [np.pi / 2 + elevation, roll]).as_matrix()
+
+
+def _random_attitude(upright: bool, rng: np.random.Generator) -> np.ndarray:
+    if not upright:
+        return Rotation.from_quat(rng.normal(size=4)).as_matrix()
+    tilt = rng.normal(0, 0.6) if rng.random() < 0.2 else 0.0
+    return Rotation.from_euler(
+        "zxz", [rng.uniform(0, 2 * np.pi), tilt, rng.uniform(0, 2 * np.pi)]
+    ).as_matrix()
+
+
+def _random_lighting(up: np.ndarray, rng: np.random.Generator) -> Lighting:
+    directions = rng.normal(size=(3, 3)) + up + (0, 0, -0.5)
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    ambient = rng.uniform(0.25, 0.95)
+    strengths = rng.dirichlet(np.ones(3))[:, None] * (1.05 - ambient) * rng.uniform(1.2, 2.2)
+    return Lighting(
+        ambient * rng.uniform(0.95, 1.05, 3), directions, strengths * rng.uniform(0.85, 1.15, (3, 3))
+    )
+
+
+def _shadows(canvas: Canvas, up: np.ndarray, scale: float, rng: np.random.Generator) -> np.ndarray:
+    """(H,W) brightness: darker where something nearer is close by and above, and in broad random patches."""
+    nearness = canvas.inverse_depth
+    height, width = nearness.shape
+    shift = scale * (-0.06 * up[:2] + rng.normal(0, 0.04, 2))
+    moved = cv2.warpAffine(
+        nearness, np.column_stack([np.eye(2), shift]), (width, height), flags=cv2.INTER_NEAREST
+    )
+    hidden = np.clip((moved - nearness) * np.float32(40 / max(nearness.max(), 1e-6)) - np.float32(0.5), 0, 1)
+    softness = 2 * int(scale * rng.uniform(0.02, 0.08)) + 1
+    shade = cv2.blur(hidden, (softness, softness)) * np.float32(rng.uniform(0, 0.6))
+    shade[canvas.owner >= 0] *= rng.uniform(0.2, 0.9)
+    patches = rng.normal(1, rng.uniform(0, 0.2), (5, 5)).astype(np.float32)
+    return (1 - shade) * cv2.resize(patches, (width, height), interpolation=cv2.INTER_CUBIC)

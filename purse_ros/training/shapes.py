@@ -1,0 +1,34 @@
+"""Simple solids, for clutter and for the demo object. Each fits the unit cube about the origin."""
+
+import numpy as np
+
+from purse_ros.training.mesh import Mesh
+
+
+def revolve(profile: list[tuple[float, float]], sides: int) -> Mesh:
+    """Sweep (radius, height) points about the z axis."""
+    radius, height = np.array(profile).T
+    angles = (np.arange(sides + 1) + 0.5) * 2 * np.pi / sides
+    vertices = np.stack(
+        np.broadcast_arrays(
+            np.outer(radius, np.cos(angles)), np.outer(radius, np.sin(angles)), height[:, None]
+        ),
+        axis=-1,
+    )
+    grid = np.arange(vertices.size // 3).reshape(vertices.shape[:2])
+    quads = np.stack([grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]], axis=-1).reshape(-1, 4)
+    return Mesh.plain(vertices.reshape(-1, 3), np.vstack([quads[:, :3], quads[:, [0, 2, 3]]]))
+
+
+def _prism(radius: float, sides: int) -> Mesh:
+    return revolve([(0, -0.5), (radius, -0.5), (radius, 0.5), (0, 0.5)], sides)
+
+
+_ARC = np.linspace(0, np.pi, 13)
+BOX = _prism(np.sqrt(0.5), 4)
+CYLINDER = _prism(0.5, 28)
+BALL = revolve([(np.sin(angle) / 2, np.cos(angle) / 2) for angle in _ARC], 24)
+CONE = revolve([(0, -0.5), (0.5, -0.5), (0.15, 0.5), (0, 0.5)], 24)
+RING = revolve([(0.42 + 0.08 * np.cos(2 * angle), 0.1 * np.sin(2 * angle)) for angle in _ARC], 24)
+BOWL = revolve([(0, -0.5), (0.3, -0.5), (0.45, -0.1), (0.5, 0.5), (0.46, 0.5), (0.3, -0.3), (0, -0.4)], 24)
+SOLIDS = (BOX, BOX, CYLINDER, BALL, CONE, RING, BOWL)
