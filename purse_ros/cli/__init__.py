@@ -1,0 +1,26 @@
+"""The `purse` command. Each verb imports what it needs only when it runs, so that `--help` is quick."""
+
+import argparse
+import importlib
+import sys
+
+VERBS = ("demo", "train", "calibrate", "evaluate", "replay")
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="purse", description="Calibrated 6D pose sets from camera images.")
+    verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
+    for name in VERBS:
+        module = importlib.import_module(f"purse_ros.cli.{name}")
+        verb = verbs.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(verb)
+        verb.set_defaults(run=module.run)
+    args = parser.parse_args(argv)
+    try:
+        args.run(args)
+    except (ValueError, OSError) as error:
+        print(f"purse {args.verb}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,5 @@
+import sys
+
+from purse_ros.cli import main
+
+sys.exit(main())

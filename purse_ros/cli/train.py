@@ -1,0 +1,105 @@
+"""Train a bundle from meshes."""
+
+import argparse
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+from purse_ros.cli.options import add_device, between
+
+_DEFAULT_STEPS = 6000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "meshes", metavar="MESH", nargs="*", type=Path, help="PLY, OBJ, GLB or STL files, or a folder of them"
+    )
+    add(
+        "--out", required=True, type=Path, help="the bundle to write; the run's state is kept in OUT.training"
+    )
+    add("--units", choices=("m", "cm", "mm", "in"), help="the meshes' units (a BOP models folder is in mm)")
+    add("--names", nargs="+", help="a name for each mesh, in order (default: the files' names)")
+    add(
+        "--symmetry",
+        action="append",
+        default=[],
+        metavar="NAME=AXIS:ORDER",
+        help="a symmetry, such as box=z:2 or can=z:inf; repeat it for more",
+    )
+    add("--upright", action="store_true", help="the objects mostly stand with +z up, and are seen from above")
+    add("--backgrounds", type=Path, help="a folder of photographs (default: random paintings)")
+    add("--distractors", nargs="+", type=Path, default=[], metavar="MESH", help="other meshes, for clutter")
+    add("--keypoints", type=between(4, 64), default=16, help="for each object (default: %(default)s)")
+    add(
+        "--init", metavar="BUNDLE", help="start from this bundle's weights instead of the pretrained backbone"
+    )
+    add("--seed", type=between(0, 2**32), default=0)
+    add(
+        "--steps",
+        type=between(1, 10**8),
+        help=f"the run's length, 32 scenes a step (default: {_DEFAULT_STEPS})",
+    )
+    add(
+        "--minutes",
+        type=between(0.0, float("inf")),
+        default=float("inf"),
+        help="save and stop after this long",
+    )
+    add("--resume", action="store_true", help="go on with the run for OUT; --steps may change its length")
+    add_device(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from purse_ros.bundle import MANIFEST
+    from purse_ros.network.model import choose_device
+    from purse_ros.training.job import Job
+    from purse_ros.training.loop import train
+
+    out = args.out.resolve()
+    state = out.with_name(f"{out.name}.training")
+    resume = f"purse train --out {shlex.quote(str(args.out))} --resume"
+    device = choose_device(args.device)
+    if (out / MANIFEST).exists() or out.is_file():
+        raise ValueError(f"{args.out} already exists. Move it away, or choose another --out.")
+    if not args.resume:
+        _start(args, state, resume)
+    elif any((args.meshes, args.names, args.symmetry, args.upright, args.distractors, args.init)):
+        raise ValueError(f"a resumed run keeps its objects and scenes. Run `{resume}`.")
+    job = Job.load(state)
+    if args.resume and (args.steps or args.backgrounds):
+        backgrounds = args.backgrounds.resolve() if args.backgrounds else job.backgrounds
+        job = replace(job, steps=args.steps or job.steps, backgrounds=backgrounds)
+        job.save(state)
+    print(f"Training {', '.join(model.name for model in job.models)} on {device}. If it stops: {resume}")
+    bundle = train(job, state, device, args.minutes * 60)
+    if bundle is None:
+        print(f"Saved. Go on with: {resume}")
+    else:
+        bundle.save(out)
+        print(f"Wrote {args.out}. Next: purse calibrate {shlex.quote(str(args.out))} DATA")
+
+
+def _start(args: argparse.Namespace, state: Path, resume: str) -> None:
+    from purse_ros.bundle import Bundle, NetworkSettings, bundle_folder
+    from purse_ros.training.job import JOB_FILE, Job
+    from purse_ros.training.loop import start
+    from purse_ros.training.objects import read_distractors, read_objects
+
+    if (state / JOB_FILE).exists():
+        raise ValueError(f"{state} holds a run already. Go on with `{resume}`, or remove that folder.")
+    if not args.meshes:
+        raise ValueError("give the meshes to train on, or --resume.")
+    models, meshes = read_objects(args.meshes, args.units, args.names, args.symmetry, args.keypoints)
+    for model, mesh in zip(models, meshes, strict=True):
+        print(
+            f"{model.name}: BOP id {model.bop_id}, {model.diameter * 1000:.0f} mm across, "
+            f"{len(model.symmetry.transforms)} symmetric pose(s), {'its own' if mesh.has_colors else 'random'} colours"
+        )
+    meshes += read_distractors(args.distractors, args.units)
+    backgrounds = args.backgrounds and args.backgrounds.resolve()
+    job = Job(
+        models, meshes, backgrounds, args.upright, args.steps or _DEFAULT_STEPS, args.seed, NetworkSettings()
+    )
+    job.stage()  # Reads the photographs, so that a bad one stops the run before anything is stored.
+    start(job, state, Bundle.load(bundle_folder(args.init)) if args.init else None)

@@ -1,0 +1,65 @@
+"""One published set, with its estimate, samples, bounds and promise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from purse_ros.bundle import ObjectModel
+from purse_ros.conformal.calibration import Guarantee
+from purse_ros.geometry import Answer, Bounds, Purse, Reach, average_pose
+from purse_ros.geometry.poses import Pose
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    model: ObjectModel
+    purse: Purse
+    guarantee: Guarantee
+    confidence: float  # the network's own belief that the object is there; it promises nothing
+    samples: Pose
+    pose: Pose | None = None  # a central member; None where no member is known
+    bounds: Bounds | None = None  # around that pose
+    empty: bool = False  # It is proved that the set has no member, so the true pose was missed.
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    @property
+    def rotation(self) -> np.ndarray | None:
+        return self.pose[0] if self.pose else None
+
+    @property
+    def translation(self) -> np.ndarray | None:
+        return self.pose[1] if self.pose else None
+
+    def contains(self, rotations: ArrayLike, translations: ArrayLike) -> np.ndarray:
+        return self.purse.contains(rotations, translations)
+
+    def within(
+        self, rotation: ArrayLike, translation: ArrayLike, max_angle: float, max_distance: float
+    ) -> Answer:
+        """Is every pose in the set this close to the given one?"""
+        return self.purse.within(rotation, translation, max_angle, max_distance)
+
+    def reach(self, directions: ArrayLike) -> Reach:
+        """How far can any part of the object reach along each direction?"""
+        return self.purse.reach(self.model.hull, directions)
+
+    def clear_of(self, normals: ArrayLike, offsets: ArrayLike) -> Answer:
+        """Does the object stay out of the obstacle {x: normals @ x <= offsets}?"""
+        return self.purse.clear_of(self.model.hull, normals, offsets)
+
+
+def central_member(purse: Purse, fitted: Pose, samples: Pose) -> Pose | None:
+    """The fitted pose or else the samples' average, if it is a member; or else the sample deepest in the set."""
+    if purse.contains(fitted[0][None], fitted[1][None])[0]:
+        return fitted
+    if not len(samples[0]):
+        return None
+    average = average_pose(*samples)
+    if purse.contains(average[0][None], average[1][None])[0]:
+        return average
+    deepest = purse.margins(*samples).argmax()
+    return samples[0][deepest], samples[1][deepest]

@@ -1,0 +1,103 @@
+"""One frame in, estimates out."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from purse_ros.bundle import Bundle, bundle_folder
+from purse_ros.conformal.calibration import Calibration, Guarantee, Rule
+from purse_ros.estimate import Estimate, central_member
+from purse_ros.geometry import Camera, PoseCut, Purse, warm_up
+from purse_ros.network.predictor import Prediction, Predictor
+
+
+class Estimator:
+    """`Estimator.load(...)` gives one that is ready for frames."""
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        calibration: Calibration,
+        rule: Rule,
+        device: str | None,
+        samples: int,
+        simulated: bool,
+    ) -> None:
+        self.bundle, self.rule, self._samples, self._simulated = bundle, rule, samples, simulated
+        self._calibrated_on_renders = calibration.simulated
+        self._cameras = [Camera(**camera) for camera in calibration.cameras]
+        distances = {model.name: calibration.of(model.name, rule.score) for model in bundle.objects}
+        self._thresholds = {name: rule.thresholds(name, rows) for name, rows in distances.items()}
+        self._guarantees = {name: rule.guarantee(rows) for name, rows in distances.items()}
+        self.predictor = Predictor(bundle, device)
+
+    @classmethod
+    def load(
+        cls,
+        bundle: str | Path,
+        epsilon: float = 0.1,
+        delta: float | None = None,
+        device: str | None = None,
+        *,
+        score: str = "",
+        per_keypoint: bool = False,
+        samples: int = 100,
+        simulated: bool = False,
+    ) -> "Estimator":
+        """`simulated` declares that the frames are renders. Whatever is wrong raises a one-line ValueError."""
+        rule, folder = Rule(epsilon, delta, score, per_keypoint), bundle_folder(bundle)
+        loaded = Bundle.load(folder)
+        return cls(loaded, Calibration.load(folder, loaded.fingerprint), rule, device, samples, simulated)
+
+    def __call__(self, rgb: np.ndarray, camera: Camera) -> list[Estimate]:
+        """`rgb` is (H,W,3) uint8. An object that is not detected has no estimate."""
+        void_reason = self.void_reason(camera)
+        estimates = []
+        for prediction in self.predictor(rgb, camera):
+            name = prediction.model.name
+            guarantee = replace(
+                self._guarantees[name], void_reason=void_reason or self._guarantees[name].void_reason
+            )
+            estimates.append(
+                conformalize(prediction, self.rule.score, self._thresholds[name], guarantee, self._samples)
+            )
+        return estimates
+
+    def void_reason(self, camera: Camera) -> str:
+        """Why frames from this camera cannot be like the calibration's; empty if nothing says so."""
+        if self._calibrated_on_renders and not self._simulated:
+            return "the calibration was made on renders, and the camera is not declared simulated"
+        if self._simulated and not self._calibrated_on_renders:
+            return "the calibration was made on real frames, and the camera is simulated"
+        if not any(camera.matches(calibrated) for calibrated in self._cameras):
+            return "the camera's size, matrix or distortion is not the calibrated camera's"
+        return ""
+
+    def warm_up(self) -> None:
+        """Compile or load every kernel now, so that the first frame does not wait."""
+        warm_up()
+        self.predictor.warm_up()
+
+
+def conformalize(
+    prediction: Prediction, score: str, thresholds: np.ndarray, guarantee: Guarantee, sample_count: int
+) -> Estimate:
+    """The method, from the network's prediction on."""
+    model, fitted = prediction.model, (prediction.fit.rotation, prediction.fit.translation)
+
+    # Grow the score's sets to the calibrated threshold.
+    sets = prediction.unit_set(score).grown(thresholds)
+
+    # The PURSE: every pose that projects each keypoint into its set, and that lies inside the cut.
+    cut = PoseCut(*sets.pose) if sets.pose else None
+    purse = Purse(model.keypoints, *sets.keypoints, prediction.matrix, model.symmetry.transforms, cut)
+
+    # Draw members. The seed is fixed, so that one frame always gives one answer.
+    samples = purse.sample(sample_count, np.random.default_rng(0))
+    estimate = Estimate(model, purse, guarantee, prediction.reading.presence, samples)
+
+    # Certify the worst case around a central member. With no member, try to prove that there is none.
+    pose = central_member(purse, fitted, samples)
+    bounds = purse.bounds(*(pose or fitted))
+    return replace(estimate, pose=pose, bounds=bounds) if pose else replace(estimate, empty=bounds.empty)

@@ -1,0 +1,193 @@
+"""Coverage, answer rate, accuracy and set size, on frames that did not set the threshold."""
+
+from dataclasses import dataclass, field, fields
+
+import numpy as np
+
+from purse_ros.bundle import Bundle, ObjectModel
+from purse_ros.conformal.calibration import Calibration, Rule
+from purse_ros.estimate import Estimate
+from purse_ros.estimator import conformalize
+from purse_ros.evaluation.records import Record, Sighting, calibrate
+from purse_ros.geometry import Verdict, angle_between
+from purse_ros.geometry.camera import project
+
+RECALL_PIXELS = 5.0
+_CALIBRATION_SHARE = 2 / 3
+
+
+@dataclass(frozen=True)
+class Grasp:
+    """A grasp works if the object is this close to the estimate."""
+
+    angle: float
+    distance: float
+
+
+@dataclass
+class Tally:
+    """One object's outcomes, over every trial."""
+
+    promised: list[float] = field(default_factory=list)
+    lower_limit: list[float] = field(default_factory=list)
+    # for each frame that shows the object and has a set: the share of its sets that hold a true pose
+    covered: list[float] = field(default_factory=list)
+    covered_occluded: list[float] = field(default_factory=list)
+    # for each frame without the object
+    ghost: list[bool] = field(default_factory=list)
+    # for each labelled instance; one with no estimate is a miss, with infinite errors and bounds
+    answered: list[bool] = field(default_factory=list)
+    recalled: list[bool] = field(default_factory=list)
+    recalled_without_symmetry: list[bool] = field(default_factory=list)
+    rotation_error: list[float] = field(default_factory=list)
+    translation_error: list[float] = field(default_factory=list)
+    rotation_bound: list[float] = field(default_factory=list)
+    translation_bound: list[float] = field(default_factory=list)
+    # for each set
+    graspable: list[bool] = field(default_factory=list)
+    # for each graspable set
+    selected_miss: list[bool] = field(default_factory=list)
+    failed_grasp: list[bool] = field(default_factory=list)
+
+    def figures(self) -> dict[str, float]:
+        """Medians of errors and bounds, and means of the rest; NaN where nothing was seen."""
+        return {
+            name: float((np.median if name.endswith(("error", "bound")) else np.mean)(values))
+            if values
+            else np.nan
+            for name, values in vars(self).items()
+        }
+
+    @classmethod
+    def pooled(cls, tallies: list["Tally"]) -> "Tally":
+        return cls(
+            *([value for tally in tallies for value in getattr(tally, part.name)] for part in fields(cls))
+        )
+
+
+def random_splits(
+    bundle: Bundle, records: list[Record], count: int, rng: np.random.Generator
+) -> list[tuple[Calibration, list[Record]]]:
+    """Calibrations on two thirds of the frames, each with the third that it did not see."""
+    trials = []
+    for _ in range(count):
+        shuffled = [records[index] for index in rng.permutation(len(records))]
+        cut = int(_CALIBRATION_SHARE * len(records))
+        trials.append((calibrate(bundle, shuffled[:cut], False, rng), shuffled[cut:]))
+    return trials
+
+
+def evaluate(
+    model: ObjectModel,
+    trials: list[tuple[Calibration, list[Record]]],
+    rule: Rule,
+    grasp: Grasp,
+    measured: int,
+) -> Tally:
+    """Coverage needs only the scores, and uses every trial. The sets are built in the first `measured` ones."""
+    tally = Tally()
+    every = {entry.digest: entry.sightings[model.name] for _, held_out in trials for entry in held_out}
+    shares = [share for sighting in every.values() for share in sighting.visible_shares if share >= 0]
+    occluded = np.quantile(shares, 0.25) if shares else np.nan
+    for sighting in every.values():
+        tally.answered += [number < len(sighting.predictions) for number in range(len(sighting.truths))]
+        if not len(sighting.truths):
+            tally.ghost.append(bool(sighting.predictions))
+    if not any(tally.answered):
+        trials = trials[:measured]
+    for number, (calibration, held_out) in enumerate(trials):
+        sightings = [
+            entry.sightings[model.name] for entry in held_out if len(entry.sightings[model.name].truths)
+        ]
+        if not any(sighting.predictions for sighting in sightings):
+            for sighting in sightings if number < measured else []:
+                _measure_instances(tally, model, sighting, [])
+            continue
+        rows = calibration.of(model.name, rule.score)
+        thresholds, guarantee = rule.thresholds(model.name, rows), rule.guarantee(rows)
+        if guarantee.coverage is not None and guarantee.coverage_lower_limit is not None:
+            tally.promised.append(guarantee.coverage)
+            tally.lower_limit.append(guarantee.coverage_lower_limit)
+        for sighting in sightings:
+            if sighting.predictions:
+                tally.covered.append(float((sighting.distances[rule.score] <= thresholds).all(axis=1).mean()))
+                if sighting.visible_shares.max() <= occluded:
+                    tally.covered_occluded.append(tally.covered[-1])
+            if number < measured:
+                estimates = [
+                    conformalize(seen, rule.score, thresholds, guarantee, 100)
+                    for seen in sighting.predictions
+                ]
+                _measure_instances(tally, model, sighting, estimates)
+                _measure_grasps(tally, model, sighting, estimates, grasp)
+    return tally
+
+
+def _measure_instances(
+    tally: Tally, model: ObjectModel, sighting: Sighting, estimates: list[Estimate]
+) -> None:
+    """Each estimate answers for one instance at most, the closest pairs first."""
+    outcomes = np.full((len(sighting.truths), 6), np.inf)
+    pairs = [
+        (_compare(model, truth, estimate), instance, number)
+        for instance, truth in enumerate(sighting.truths)
+        for number, estimate in enumerate(estimates)
+        if estimate.bounds is not None
+    ]
+    while pairs:
+        outcome, instance, number = min(pairs)
+        outcomes[instance] = outcome
+        pairs = [pair for pair in pairs if pair[1] != instance and pair[2] != number]
+    tally.recalled += (outcomes[:, 0] < RECALL_PIXELS).tolist()
+    tally.recalled_without_symmetry += (outcomes[:, 1] < RECALL_PIXELS).tolist()
+    sizes = (tally.rotation_error, tally.translation_error, tally.rotation_bound, tally.translation_bound)
+    for values, column in zip(sizes, outcomes[:, 2:].T, strict=True):
+        values += column.tolist()
+
+
+def _compare(model: ObjectModel, truth: np.ndarray, estimate: Estimate) -> tuple[float, ...]:
+    """The reprojection error with and without symmetry, the pose errors, and their bounds."""
+    assert estimate.pose is not None
+    assert estimate.bounds is not None
+    copies, matrix = truth @ model.symmetry.transforms, estimate.purse.camera_matrix
+    seen = project(model.surface, *estimate.pose, matrix)
+    with np.errstate(invalid="ignore"):  # Points behind the camera are at infinity.
+        gaps = np.linalg.norm(
+            project(model.surface, copies[:, :3, :3], copies[:, :3, 3], matrix) - seen, axis=-1
+        )
+    pixels = np.nan_to_num(gaps.mean(axis=1), nan=np.inf)
+    angles, distances = _errors(copies, estimate)
+    best = angles.argmin()
+    return (
+        pixels.min(),
+        pixels[0],
+        angles[best],
+        distances[best],
+        estimate.bounds.rotation,
+        estimate.bounds.translation,
+    )
+
+
+def _measure_grasps(
+    tally: Tally, model: ObjectModel, sighting: Sighting, estimates: list[Estimate], grasp: Grasp
+) -> None:
+    """A planner that looks again until the set is small enough acts on a selection of the sets."""
+    copies = (sighting.truths[:, None] @ model.symmetry.transforms).reshape(-1, 4, 4)
+    for estimate in estimates:
+        graspable = (
+            estimate.pose is not None
+            and estimate.within(*estimate.pose, grasp.angle, grasp.distance).verdict is Verdict.HOLDS
+        )
+        tally.graspable.append(graspable)
+        if graspable:
+            angles, distances = _errors(copies, estimate)
+            tally.selected_miss.append(
+                not estimate.contains(sighting.truths[:, :3, :3], sighting.truths[:, :3, 3]).any()
+            )
+            tally.failed_grasp.append(not ((angles <= grasp.angle) & (distances <= grasp.distance)).any())
+
+
+def _errors(poses: np.ndarray, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
+    assert estimate.rotation is not None
+    distances = np.linalg.norm(poses[:, :3, 3] - estimate.translation, axis=1)
+    return angle_between(estimate.rotation, poses[:, :3, :3]), distances

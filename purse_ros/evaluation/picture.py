@@ -1,0 +1,65 @@
+"""Pictures of sets."""
+
+from itertools import product
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from purse_ros.files import write_whole
+from purse_ros.geometry import Purse
+from purse_ros.geometry.camera import project
+from purse_ros.geometry.poses import Pose
+from purse_ros.network.boxes import bounding_square
+
+_SIDE = 300
+_SHIFT = 4  # OpenCV's bits of sub-pixel precision
+_SETS, _SAMPLES, _TRUTH, _TEXT = (255, 225, 40), (60, 210, 255), (90, 255, 90), (255, 255, 255)
+_CORNERS = np.array(list(product((0, 1), repeat=3)))
+_EDGES = np.array([(a, b) for a, b in product(range(8), repeat=2) if a < b and (a ^ b).bit_count() == 1])
+
+
+def draw_sets(rgb: np.ndarray, purse: Purse, samples: Pose, truths: Pose, caption: str) -> np.ndarray:
+    """Two close-ups, one above the other: the keypoint sets, and a box for each pose sample. The truth is green."""
+    x, y, side = bounding_square(purse.centers)
+    zoom = _SIDE / (1.9 * side)
+    view = np.array([[zoom, 0, _SIDE / 2 - zoom * x], [0, zoom, _SIDE / 2 - zoom * y], [0, 0, 1]])
+    matrix = view @ purse.camera_matrix
+    upper = cv2.warpAffine(rgb, view[:2], (_SIDE, _SIDE), flags=cv2.INTER_CUBIC)
+    lower = cv2.convertScaleAbs(upper, alpha=0.75)
+
+    angles = np.linspace(0, 2 * np.pi, 48)
+    circle = np.array([np.cos(angles), np.sin(angles)])
+    outlines = purse.centers[:, None] + (np.linalg.cholesky(purse.shapes) @ circle).swapaxes(1, 2)
+    _draw_lines(upper, zoom * outlines + view[:2, 2], _SETS, 1)
+    _draw_lines(upper, project(purse.points, *truths, matrix).reshape(-1, 1, 2).repeat(2, axis=1), _TRUTH, 4)
+
+    box = purse.points.min(axis=0) + _CORNERS * np.ptp(purse.points, axis=0)
+    for corners in project(box, samples[0][:60], samples[1][:60], matrix):
+        layer = lower.copy()
+        _draw_lines(layer, corners[_EDGES], _SAMPLES, 1)
+        lower = cv2.addWeighted(layer, 0.22, lower, 0.78, 0)
+    _draw_lines(lower, project(box, *truths, matrix)[:, _EDGES].reshape(-1, 2, 2), _TRUTH, 1)
+    return np.vstack([_captioned(upper, "keypoint sets"), _captioned(lower, caption)])
+
+
+def save_sheet(path: Path, panels: list[np.ndarray]) -> None:
+    write_whole(path, cv2.imencode(".png", np.hstack(panels)[..., ::-1])[1].tobytes())
+
+
+def _draw_lines(image: np.ndarray, lines: np.ndarray, color: tuple[int, int, int], thickness: int) -> None:
+    drawable = lines[(np.abs(lines) < 1e5).all(axis=(1, 2))]
+    cv2.polylines(
+        image,
+        list(np.rint(drawable * 2**_SHIFT).astype(np.int32)),
+        False,
+        color,
+        thickness,
+        cv2.LINE_AA,
+        _SHIFT,
+    )
+
+
+def _captioned(image: np.ndarray, text: str) -> np.ndarray:
+    framed = cv2.copyMakeBorder(image, 26, 2, 2, 2, cv2.BORDER_CONSTANT, value=(25, 25, 25))
+    return cv2.putText(framed, text, (6, 18), cv2.FONT_HERSHEY_SIMPLEX, 0.5, _TEXT, 1, cv2.LINE_AA)

@@ -1,0 +1,44 @@
+"""Figures as plain-text tables."""
+
+import math
+
+
+def format_table(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    )
+
+
+def format_figures(figures: dict[str, dict[str, float]]) -> str:
+    """One column for each object, and one row for each of `Tally`'s figures."""
+    shares = {
+        "promised": "promised coverage",
+        "lower_limit": "  95% lower limit for one calibration",
+        "covered": "measured coverage",
+        "covered_occluded": "  on the most occluded quarter",
+        "answered": "instances answered",
+        "ghost": "ghosts in frames without it",
+        "recalled": "2D-projection recall",
+        "recalled_without_symmetry": "  not modulo symmetry",
+        "graspable": "sets within the grasp's tolerance",
+        "selected_miss": "  that miss the true pose",
+        "failed_grasp": "  with the true pose out of tolerance",
+    }
+    sizes = {
+        "rotation_error": ("median error, degrees", 180 / math.pi, 1),
+        "translation_error": ("median error, metres", 1, 3),
+        "rotation_bound": ("median certified bound, degrees", 180 / math.pi, 1),
+        "translation_bound": ("median certified bound, metres", 1, 3),
+    }
+    rows = [["", *figures]]
+    for key, (label, scale, decimals) in {
+        **{key: (label, 100, 1) for key, label in shares.items()},
+        **sizes,
+    }.items():
+        unit = "%" if key in shares else ""
+        values = [column[key] * scale for column in figures.values()]
+        rows.append(
+            [label, *("-" if math.isnan(value) else f"{value:.{decimals}f}{unit}" for value in values)]
+        )
+    return format_table(rows)
