@@ -1,0 +1,23 @@
+# Parameters of purse_node, at their defaults. All are read once, at start-up.
+/**:
+  ros__parameters:
+    # The folder of a calibrated bundle, or "demo" for the one inside the package. Required.
+    bundle: ""
+    # The share of sets that may miss the true pose. It needs 1/epsilon - 1 calibration frames or more.
+    epsilon: 0.1
+    # Above zero, all but this share of calibrations reach 1 - epsilon, at the cost of larger sets.
+    delta: 0.0
+    # pose, ellipse, ball or vote. Empty is pose, or ellipse with per_keypoint.
+    score: ""
+    # Calibrate each of the K keypoints alone, which promises only 1 - K epsilon.
+    per_keypoint: false
+    # Pose samples in each published set.
+    samples: 100
+    # auto, cpu, cuda or cuda:N.
+    device: auto
+    # The images are renders. A calibration made on renders promises nothing without this.
+    simulated: false
+    # Seconds after its arrival at which the latest frame is stale.
+    max_age: 2.0
+    # Frames that are kept to answer queries by stamp.
+    history: 100

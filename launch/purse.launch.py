@@ -1,0 +1,62 @@
+"""Start purse_node: ros2 launch purse_ros purse.launch.py bundle:=FOLDER image:=TOPIC camera_info:=TOPIC"""
+
+from pathlib import Path
+
+from ament_index_python.packages import get_package_share_directory
+from launch import LaunchContext, LaunchDescription
+from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch.substitutions import LaunchConfiguration
+from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
+
+# Each overrides the parameter file where it is given.
+PARAMETERS = {
+    "bundle": (str, "The folder of a calibrated bundle, or demo."),
+    "epsilon": (float, "The share of sets that may miss the true pose."),
+    "delta": (float, "The share of calibrations that may miss more often than that."),
+    "score": (str, "pose, ellipse, ball or vote."),
+    "device": (str, "auto, cpu, cuda or cuda:N."),
+    "simulated": (bool, "Whether the images are renders."),
+    "use_sim_time": (bool, "Whether to follow /clock."),
+}
+
+
+def start_node(context: LaunchContext) -> list[Node]:
+    given = context.launch_configurations
+    if not Path(given["params_file"]).is_file():  # launch_ros would only warn, and go on with other settings
+        raise FileNotFoundError(f"params_file {given['params_file']} does not exist.")
+    overrides = {
+        name: ParameterValue(LaunchConfiguration(name), value_type=kind)
+        for name, (kind, _) in PARAMETERS.items()
+        if given[name]
+    }
+    node = Node(
+        package="purse_ros",
+        executable="purse_node",
+        namespace=given["namespace"],
+        parameters=[given["params_file"], overrides],
+        remappings=[(topic, given[topic]) for topic in ("image", "camera_info")],
+        output="screen",
+    )
+    return [node]
+
+
+def generate_launch_description() -> LaunchDescription:
+    defaults = Path(get_package_share_directory("purse_ros"), "config", "purse_node.yaml")
+    return LaunchDescription(
+        [
+            *(
+                DeclareLaunchArgument(name, default_value="", description=text)
+                for name, (_, text) in PARAMETERS.items()
+            ),
+            DeclareLaunchArgument("image", default_value="image", description="The image topic."),
+            DeclareLaunchArgument(
+                "camera_info", default_value="camera_info", description="Its camera info topic."
+            ),
+            DeclareLaunchArgument("namespace", default_value="", description="The node's namespace."),
+            DeclareLaunchArgument(
+                "params_file", default_value=str(defaults), description="A parameter file."
+            ),
+            OpaqueFunction(function=start_node),
+        ]
+    )

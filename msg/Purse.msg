@@ -1,0 +1,43 @@
+# The poses that one object may have. A pose maps object points into the camera's optical frame, in metres.
+# Matrices are row-major. `purse_ros.ros.messages.read_purse` rebuilds the set.
+
+# The set has members.
+uint8 OK=1
+# It is proved to have none, so the true pose was missed.
+uint8 EMPTY=2
+# No member was found, and emptiness was not proved.
+uint8 NO_SAMPLE=3
+
+string object_name
+uint8 status
+Guarantee guarantee
+# The network's own belief that the object is there, from 0 to 1. It promises nothing.
+float64 confidence
+
+# A member, and the worst case around it. Unless the status is OK, the pose is NaN and the bounds are infinite.
+geometry_msgs/Pose estimate
+Bounds bounds
+
+# Members spread over the set, seven numbers each: x y z qx qy qz qw. They understate its size.
+float64[] samples
+
+# A pose P is in the set if, for one of the symmetries S, the pose P S passes both tests below.
+# 16 numbers each, the identity first.
+float64[] symmetries
+
+# 1. Each keypoint is in front of the camera, and projects to a pixel y with (y-c)' inv(shape) (y-c) <= 1.
+# The camera is an ideal pinhole, with no lens distortion.
+float64[9] camera_matrix
+# For each keypoint: 3 numbers in the object's frame, 2 in pixels, and 4 in pixels squared.
+float64[] keypoints
+float64[] centers
+float64[] shapes
+
+# 2. Its rotation is within cut_angle of cut_pose's, and it puts the keypoints' mean within cut_distance of
+# where cut_pose does. Both are infinite where the score makes no cut.
+geometry_msgs/Pose cut_pose
+float64 cut_angle
+float64 cut_distance
+
+# The corners of a convex polytope around the object, 3 numbers each in the object's frame.
+float64[] hull

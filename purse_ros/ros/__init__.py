@@ -1,0 +1,1 @@
+"""Nodes, services and message conversion. Nothing else imports ROS."""

@@ -1,0 +1,127 @@
+"""The demo: three ROS processes, and a referee that knows the truth."""
+
+import os
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rclpy
+from geometry_msgs.msg import PoseArray
+from rclpy.node import Node
+from sensor_msgs.msg import Image
+
+from purse_ros.bundle import DEMO_BUNDLE, Bundle
+from purse_ros.evaluation.picture import draw_sets, save_sheet
+from purse_ros.frames import decode_image
+from purse_ros.msg import Purse, PurseArray
+from purse_ros.ros.messages import nanoseconds, read_poses, read_purse, read_samples
+from purse_ros.ros.running import ros_context
+
+_PATIENCE_SECONDS = 600  # The first start compiles the kernels.
+_PANELS = 4
+
+
+class Referee(Node):
+    """Rebuilds each published set from its message, and tests the true pose against it."""
+
+    def __init__(self, bop_id: int) -> None:
+        super().__init__("referee")
+        self.frames = self.sets = self.covered = 0
+        self.panels: list[np.ndarray] = []
+        self.last_set = time.monotonic()
+        self._pending: dict[int, dict[type, Any]] = defaultdict(dict)
+        self.create_subscription(PurseArray, "purse_node/purses", self._collect, 10)
+        self.create_subscription(PoseArray, f"truth/obj_{bop_id}", self._collect, 10)
+        self.create_subscription(Image, "image", self._collect, 10)
+
+    def _collect(self, message: Any) -> None:
+        stamp = nanoseconds(message.header.stamp)
+        parts = self._pending[stamp]
+        parts[type(message)] = message
+        if len(parts) == 3:
+            self.frames += 1
+            for purse in parts[PurseArray].purses:
+                self._judge(purse, parts[PoseArray], parts[Image])
+        if len(self._pending) > 40:
+            del self._pending[min(self._pending)]
+
+    def _judge(self, message: Purse, truth: PoseArray, image: Image) -> None:
+        purse, poses = read_purse(message), read_poses(truth.poses)
+        inside = bool(purse.contains(*poses).any())
+        self.sets, self.covered, self.last_set = self.sets + 1, self.covered + inside, time.monotonic()
+        size = f"{np.degrees(message.bounds.rotation):.0f} deg, {message.bounds.translation * 1000:.0f} mm"
+        print(
+            f"set {self.sets:3}: true pose {'inside' if inside else 'MISSED'}, bound {size:>16}; running coverage "
+            f"{self.covered / self.sets:6.1%} (promised {message.guarantee.coverage:.0%})",
+            flush=True,
+        )
+        if len(self.panels) < _PANELS and message.status == Purse.OK:
+            caption = f"within {size}{'' if inside else ' (missed)'}"
+            self.panels.append(draw_sets(decode_image(image), purse, read_samples(message), poses, caption))
+
+
+def run_demo(sets: int, epsilon: float, picture: Path) -> None:
+    _keep_on_loopback()
+    (model,) = Bundle.load(DEMO_BUNDLE).objects
+    ros_args = ["--ros-args", "-r", f"__ns:=/purse_demo_{os.getpid()}"]  # away from any real robot's topics
+    node_args = ["-p", f"bundle:='{DEMO_BUNDLE}'", "-p", f"epsilon:={epsilon:.12f}", "-p", "simulated:=true"]
+    with ros_context(ros_args), ExitStack() as stack:
+        referee = Referee(model.bop_id)
+        start = partial(_process, ros_args)
+        processes = {
+            name: stack.enter_context(start(name, *args))
+            for name, args in [("node", node_args), ("example_planner", [])]
+        }
+        while referee.sets < sets:
+            # The camera starts once the node listens, so that it does not render for no one.
+            if "demo_camera" not in processes and referee.count_subscribers("image") > 1:
+                processes["demo_camera"] = stack.enter_context(start("demo_camera"))
+            rclpy.spin_once(referee, timeout_sec=0.2)
+            for name, process in processes.items():
+                if process.poll() is not None and rclpy.ok():
+                    raise ValueError(
+                        f"the {name} process ended with status {process.returncode}; its reason is above."
+                    )
+            if time.monotonic() > referee.last_set + _PATIENCE_SECONDS:
+                raise ValueError(
+                    f"no set came in {_PATIENCE_SECONDS} s. Check that the loopback interface is up."
+                )
+        stack.close()
+        print(
+            f"\nThe true pose was in {referee.covered} of {referee.sets} sets ({referee.covered / referee.sets:.1%}), "
+            f"at epsilon {epsilon:g}. The {model.name} was found in {referee.sets} of {referee.frames} frames."
+        )
+        if referee.panels:
+            save_sheet(picture, referee.panels)
+            print(f"Saved {picture}")
+
+
+def _keep_on_loopback() -> None:
+    for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "ROS_LOCALHOST_ONLY"):
+        os.environ.pop(name, None)
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    if os.environ.get("ROS_DISTRO") == "humble":  # It has only the older setting.
+        os.environ["ROS_LOCALHOST_ONLY"] = "1"
+
+
+@contextmanager
+def _process(ros_args: list[str], module: str, *args: str) -> Iterator[subprocess.Popen]:
+    environment = {**os.environ, "RCUTILS_CONSOLE_OUTPUT_FORMAT": f"    [{module}] {{message}}"}
+    # Started away from the working folder, where a source tree could hide the installed package.
+    command = [sys.executable, "-m", f"purse_ros.ros.{module}", *ros_args, *args]
+    with subprocess.Popen(command, env=environment, cwd=Path(__file__).parents[2]) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+            try:
+                process.wait(10)
+            except subprocess.TimeoutExpired:
+                process.kill()

@@ -1,0 +1,70 @@
+"""An example planner: grasp when the whole set allows it, and otherwise look again."""
+
+import math
+
+from geometry_msgs.msg import Vector3
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.node import Node
+from std_msgs.msg import Header
+
+from purse_ros.msg import Purse, PurseArray
+from purse_ros.ros.running import spin
+from purse_ros.srv import CheckClearance, CheckTolerance
+
+
+class ExamplePlanner(Node):
+    def __init__(self) -> None:
+        super().__init__("example_planner")
+        self._max_angle = math.radians(self.declare_parameter("max_degrees", 20.0).value)
+        self._max_distance = self.declare_parameter("max_distance", 0.08).value
+        self._wall_depth = self.declare_parameter("wall_depth", 1.5).value
+        # The clients have a group of their own, so that their answers arrive while a callback awaits them.
+        group = ReentrantCallbackGroup()
+        self._tolerance = self.create_client(
+            CheckTolerance, "purse_node/check_tolerance", callback_group=group
+        )
+        self._clearance = self.create_client(
+            CheckClearance, "purse_node/check_clearance", callback_group=group
+        )
+        self.create_subscription(PurseArray, "purse_node/purses", self._on_purses, 1)
+
+    async def _on_purses(self, message: PurseArray) -> None:
+        if self._tolerance.service_is_ready() and self._clearance.service_is_ready():
+            for purse in message.purses:
+                objection = await self._objection(purse, message.header)
+                self.get_logger().info(
+                    f"{purse.object_name}: {f'look again, {objection}' if objection else 'grasp'}"
+                )
+
+    async def _objection(self, purse: Purse, header: Header) -> str:
+        if purse.status != Purse.OK:
+            return "the set has no known member"
+        if not purse.guarantee.in_force:
+            return purse.guarantee.reason
+        about = {"object_name": purse.object_name, "header": header}
+
+        # Would a grasp planned on the estimate work for every pose in the set?
+        close = await self._tolerance.call_async(
+            CheckTolerance.Request(
+                **about, pose=purse.estimate, max_angle=self._max_angle, max_distance=self._max_distance
+            )
+        )
+        if close.verdict != close.HOLDS:
+            return (
+                close.message
+                or f"it may be {math.degrees(purse.bounds.rotation):.0f}° and {purse.bounds.translation:.3f} m off"
+            )
+
+        # Is all of the object in front of the wall, which fills z >= wall_depth?
+        clear = await self._clearance.call_async(
+            CheckClearance.Request(**about, normals=[Vector3(z=-1.0)], offsets=[-self._wall_depth])
+        )
+        return "" if clear.verdict == clear.HOLDS else clear.message or "it may touch the wall"
+
+
+def main() -> int:
+    return spin("example_planner", ExamplePlanner)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,165 @@
+"""Between arrays and messages. It loads neither PyTorch nor Numba, so a planner may import it.
+
+A float field that is given an int or a NumPy scalar is silently corrupted, so every number passes `float` here.
+"""
+
+from array import array
+from collections.abc import Sequence
+
+import numpy as np
+from builtin_interfaces.msg import Time
+from geometry_msgs.msg import Point, Quaternion, Vector3
+from geometry_msgs.msg import Pose as PoseMessage
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
+from sensor_msgs.msg import CameraInfo, Image
+from std_msgs.msg import Header
+
+from purse_ros import msg
+from purse_ros.conformal.calibration import Guarantee
+from purse_ros.estimate import Estimate
+from purse_ros.geometry import Camera, PoseCut, Purse
+from purse_ros.geometry.poses import Pose
+
+_UNIT_LENGTH_WITHIN = 0.01  # Allows for quaternions typed to two decimals.
+
+
+class MalformedPose(ValueError):
+    pass
+
+
+def nanoseconds(stamp: Time) -> int:
+    return stamp.sec * 10**9 + stamp.nanosec
+
+
+def read_poses(poses: Sequence[PoseMessage]) -> Pose:
+    """Rotations (N,3,3) and translations (N,3)."""
+    parts = ((pose.position, pose.orientation) for pose in poses)
+    return _from_rows(np.array([(p.x, p.y, p.z, q.x, q.y, q.z, q.w) for p, q in parts]).reshape(-1, 7))
+
+
+def read_vectors(vectors: Sequence[Vector3]) -> np.ndarray:
+    return np.array([(vector.x, vector.y, vector.z) for vector in vectors]).reshape(-1, 3)
+
+
+def read_samples(message: msg.Purse) -> Pose:
+    return _from_rows(np.reshape(message.samples, (-1, 7)))
+
+
+def read_purse(message: msg.Purse) -> Purse:
+    """The set itself, which gives the verdicts that the node's services give."""
+    rotations, translations = read_poses([message.cut_pose])
+    is_cut = min(message.cut_angle, message.cut_distance) < np.inf
+    return Purse(
+        np.reshape(message.keypoints, (-1, 3)),
+        np.reshape(message.centers, (-1, 2)),
+        np.reshape(message.shapes, (-1, 2, 2)),
+        np.reshape(message.camera_matrix, (3, 3)),
+        np.reshape(message.symmetries, (-1, 4, 4)),
+        PoseCut(rotations[0], translations[0], message.cut_angle, message.cut_distance) if is_cut else None,
+    )
+
+
+def pose_message(pose: Pose | None) -> PoseMessage:
+    """No pose becomes NaN, which cannot be taken for the identity."""
+    x, y, z, qx, qy, qz, qw = (
+        [np.nan] * 7 if pose is None else _to_rows(pose[0][None], pose[1][None])[0].tolist()
+    )
+    return PoseMessage(position=Point(x=x, y=y, z=z), orientation=Quaternion(x=qx, y=qy, z=qz, w=qw))
+
+
+def guarantee_message(guarantee: Guarantee) -> msg.Guarantee:
+    lower_limit = guarantee.coverage_lower_limit
+    return msg.Guarantee(
+        in_force=guarantee.in_force,
+        reason=guarantee.void_reason,
+        epsilon=float(guarantee.epsilon),
+        delta=float(guarantee.delta or 0),
+        coverage=float(np.nan if guarantee.coverage is None else guarantee.coverage),
+        coverage_lower_limit=float(np.nan if lower_limit is None else lower_limit),
+        calibration_frames=guarantee.frames,
+    )
+
+
+def purse_message(estimate: Estimate) -> msg.Purse:
+    purse, cut = estimate.purse, estimate.purse.cut or PoseCut(np.eye(3), np.zeros(3), np.inf, np.inf)
+    return msg.Purse(
+        object_name=estimate.name,
+        status=msg.Purse.OK if estimate.pose else msg.Purse.EMPTY if estimate.empty else msg.Purse.NO_SAMPLE,
+        guarantee=guarantee_message(estimate.guarantee),
+        confidence=float(estimate.confidence),
+        estimate=pose_message(estimate.pose),
+        bounds=_bounds_message(estimate),
+        samples=floats(_to_rows(*estimate.samples)),
+        symmetries=floats(purse.symmetries),
+        camera_matrix=purse.camera_matrix.flatten(),
+        keypoints=floats(purse.points),
+        centers=floats(purse.centers),
+        shapes=floats(purse.shapes),
+        cut_pose=pose_message((cut.rotation, cut.translation)),
+        cut_angle=float(cut.angle),
+        cut_distance=float(cut.distance),
+        hull=floats(estimate.model.hull),
+    )
+
+
+def image_message(rgb: np.ndarray, header: Header) -> Image:
+    height, width = rgb.shape[:2]
+    return Image(
+        header=header,
+        height=height,
+        width=width,
+        encoding="rgb8",
+        step=3 * width,
+        data=array("B", rgb.tobytes()),
+    )
+
+
+def camera_message(camera: Camera, header: Header) -> CameraInfo:
+    return CameraInfo(
+        header=header,
+        height=camera.height,
+        width=camera.width,
+        distortion_model=camera.distortion_model,
+        d=floats(camera.distortion if len(camera.distortion) else np.zeros(5)),
+        k=camera.matrix.flatten(),
+        r=np.eye(3).flatten(),
+        p=(camera.matrix @ np.eye(3, 4)).flatten(),
+    )
+
+
+def floats(values: ArrayLike) -> array:
+    return array("d", np.asarray(values, float).tobytes())
+
+
+def _bounds_message(estimate: Estimate) -> msg.Bounds:
+    bounds = estimate.bounds
+    low, high = (bounds.box_min, bounds.box_max) if bounds else (np.full(3, -np.inf), np.full(3, np.inf))
+    return msg.Bounds(
+        rotation=float(bounds.rotation if bounds else np.inf),
+        translation=float(bounds.translation if bounds else np.inf),
+        modulo_symmetry=len(estimate.purse.symmetries) > 1,
+        rotation_attained=float(bounds.rotation_attained if bounds else 0),
+        translation_attained=float(bounds.translation_attained if bounds else 0),
+        rotation_witness=pose_message(bounds.rotation_witness if bounds else None),
+        translation_witness=pose_message(bounds.translation_witness if bounds else None),
+        box_min=Point(**dict(zip("xyz", low.tolist(), strict=True))),
+        box_max=Point(**dict(zip("xyz", high.tolist(), strict=True))),
+    )
+
+
+def _to_rows(rotations: np.ndarray, translations: np.ndarray) -> np.ndarray:
+    quaternions = Rotation.from_matrix(np.array(rotations)).as_quat() if len(rotations) else np.zeros((0, 4))
+    return np.hstack([translations, quaternions])
+
+
+def _from_rows(rows: np.ndarray) -> Pose:
+    with np.errstate(over="ignore"):
+        sound = np.isfinite(rows).all(axis=1) & (
+            abs(np.linalg.norm(rows[:, 3:], axis=1) - 1) <= _UNIT_LENGTH_WITHIN
+        )
+    if not sound.all():
+        raise MalformedPose(
+            f"pose {sound.argmin()} is {rows[sound.argmin()].tolist()}; it needs a finite position and a unit quaternion."
+        )
+    return Rotation.from_quat(rows[:, 3:]).as_matrix() if len(rows) else np.zeros((0, 3, 3)), rows[:, :3]
