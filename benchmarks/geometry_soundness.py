@@ -29,7 +29,7 @@ def summary(name: str, audits: list[Audit]) -> str:
         len(audits),
         sum(result.members for result in audits),
         sum(bool(result.faults) for result in audits),
-        f"{np.median(closeness):.1%}" if closeness else "",
+        f"{np.median(closeness):.2%}" if closeness else "",
         sum(b.empty for b in bounds),
         len(witnessed) - len(bounded),
         sum(not b.empty for b in bounds) - len(witnessed),

@@ -12,6 +12,11 @@ Matrix = tuple[Vector, Vector, Vector]
 ZERO: Vector = (0.0, 0.0, 0.0)
 
 
+def as_vector(array: Array) -> Vector:
+    x, y, z = array.tolist()
+    return x, y, z
+
+
 @subroutine
 def dot(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]

@@ -13,7 +13,7 @@ from purse_ros.geometry.constraints import INSIDE_BY, Constraints
 from purse_ros.geometry.jit import kernel, subroutine
 from purse_ros.geometry.objectives import Objective, level_for, measure, piece_near
 from purse_ros.geometry.poses import Array
-from purse_ros.geometry.simplex import Tableau, place_of
+from purse_ros.geometry.simplex import DUAL, Tableau, place_of
 from purse_ros.geometry.witness import climb
 
 BOUND, PEAK = CELL_COLUMNS, CELL_COLUMNS + 1
@@ -99,6 +99,7 @@ def maximize(
     each member is in a cell on the heap, or in one whose bound is at most `settled`.
     """
     attained = settled = -math.inf
+    tableau.lemma_counts[DUAL] = 0
     used, size, work, next_climb = len(frames), 0, 0, 0
     first, second, fresh = 0, 1, len(frames)
     while True:
@@ -132,5 +133,5 @@ def maximize(
             return upper, attained, work
         size -= 1
         first, second, fresh = pop(heap, size, nodes), used, 2
-        split(nodes, first, second, constraints.lever)
+        split(nodes, first, second)
         used += 1

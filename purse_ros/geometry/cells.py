@@ -43,11 +43,11 @@ def cell_at(cells: Array, row: int, frames: Array) -> Cell:
 
 
 @subroutine
-def split(cells: Array, row: int, other: int, lever: Vector) -> None:
-    """Halve a cell across the side that moves the keypoints most. The second half goes into row `other`."""
+def split(cells: Array, row: int, other: int) -> None:
+    """Halve a cell across its longest side. The second half goes into row `other`."""
     axis = 0
     for i in range(1, 3):
-        if cells[row, HALF + i] * lever[i] > cells[row, HALF + axis] * lever[axis]:
+        if cells[row, HALF + i] > cells[row, HALF + axis]:
             axis = i
     cells[row, HALF + axis] /= 2
     for column in range(cells.shape[1]):

@@ -7,11 +7,21 @@ which leaves a linear function of the rotation for `upper_bound`. Bad weights on
 
 import math
 
-from purse_ros.geometry.algebra import ZERO, Matrix, dot, inner, matrix_at, matrix_plus, plus, vector_at
-from purse_ros.geometry.cells import Cell, upper_bound
+from purse_ros.geometry.algebra import (
+    ZERO,
+    Matrix,
+    dot,
+    inner,
+    matrix_at,
+    matrix_plus,
+    plus,
+    put_matrix,
+    vector_at,
+)
+from purse_ros.geometry.cells import Cell, rotation_at, upper_bound
 from purse_ros.geometry.constraints import BLUR, CONSTANT, MATRIX, NORMAL, Affine, Constraints, rounded_up
 from purse_ros.geometry.jit import kernel, subroutine
-from purse_ros.geometry.simplex import BELOW, DUAL, INFEASIBLE, RAY, Tableau, descend, start
+from purse_ros.geometry.simplex import BELOW, DUAL, INFEASIBLE, LEMMAS, RAY, Tableau, descend, start
 
 _SLACK = 0.2
 """How far the simplex widens the cones, in squared cell sizes. It affects speed only."""
@@ -44,9 +54,30 @@ def majorant(
 
 
 @subroutine
+def _remember(tableau: Tableau, which: int, matrix: Matrix, constant: float) -> None:
+    lemmas, row = tableau.lemmas[which], tableau.lemma_counts[which] % LEMMAS
+    put_matrix(lemmas, row, 0, matrix)
+    lemmas[row, 9] = constant
+    tableau.lemma_counts[which] += 1
+
+
+@subroutine
+def _recall(tableau: Tableau, which: int, rotation: Matrix) -> tuple[Matrix, float]:
+    """The remembered majorant that is lowest at a rotation. Its constant is infinite if there is none."""
+    lemmas, best, lowest = tableau.lemmas[which], 0, math.inf
+    for row in range(min(LEMMAS, tableau.lemma_counts[which])):
+        value = inner(matrix_at(lemmas, row, 0), rotation) + lemmas[row, 9]
+        best = row if value < lowest else best
+        lowest = value if value < lowest else lowest
+    return matrix_at(lemmas, best, 0), lemmas[best, 9] if lowest < math.inf else math.inf
+
+
+@subroutine
 def proves_empty(tableau: Tableau, constraints: Constraints, cell: Cell) -> bool:
     """Whether the dual ray shows that zero is negative at any member in the cell."""
     matrix, constant = majorant(tableau, RAY, constraints, Affine((ZERO, ZERO, ZERO), ZERO, 0.0, 0.0))
+    size = math.sqrt(inner(matrix, matrix)) + 1e-100
+    _remember(tableau, RAY, matrix_plus((ZERO, ZERO, ZERO), 1 / size, matrix), constant / size)
     return upper_bound(matrix, constant, cell, 0.0) < 0
 
 
@@ -59,16 +90,33 @@ def slack_for(cell: Cell) -> float:
 def bound_cell(
     tableau: Tableau, constraints: Constraints, cell: Cell, objective: Affine, level: float
 ) -> float:
-    """A bound on the objective in a cell; -inf if it has no member. Stops once the bound is under `level`."""
+    """A bound on the objective in a cell; -inf if it has no member. Stops once the bound is under `level`.
+
+    Certificates hold in every cell, so earlier ones are tried first. The caller clears the DUAL ones when the
+    objective's normal changes, and the RAY ones when the constraints do.
+    """
+    rotation = rotation_at(cell.frame, cell.center)
+    matrix, constant = _recall(tableau, RAY, rotation)
+    if upper_bound(matrix, constant, cell, 0.0) < 0:
+        return -math.inf
+    matrix, constant = _recall(tableau, DUAL, rotation)
+    bound = upper_bound(
+        matrix_plus(matrix, 1.0, objective.matrix), constant + objective.constant, cell, level
+    )
+    if bound <= level:
+        return bound
+
     start(tableau, constraints, cell, objective)
-    bound, aim = math.inf, level
+    aim, along = level, Affine((ZERO, ZERO, ZERO), objective.normal, 0.0, objective.blur)
     while True:
         status = descend(tableau, constraints, cell, aim, slack_for(cell), 0.0)
         if status == INFEASIBLE and proves_empty(tableau, constraints, cell):
             return -math.inf
-        matrix, constant = majorant(tableau, DUAL, constraints, objective)
-        bound = min(bound, upper_bound(matrix, constant, cell, max(level, tableau.value)))
+        matrix, constant = majorant(tableau, DUAL, constraints, along)
+        total = matrix_plus(matrix, 1.0, objective.matrix), constant + objective.constant
+        bound = min(bound, upper_bound(total[0], total[1], cell, max(level, tableau.value)))
         if bound <= level or status != BELOW:
+            _remember(tableau, DUAL, matrix, constant)
             return bound
         aim = tableau.value - (bound - level) / 2
 

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.optimize import linprog
 
 from purse_ros.geometry.answers import Answer, Reach, Verdict
 from purse_ros.geometry.body import Body
@@ -23,7 +24,7 @@ class _Sweep:
         self.body, self.orbit, self.points = body, orbit_of(symmetries), points
         self.search = Search.located(body, work_limit)
         self._moved = self.orbit.points(points).reshape(-1, 3)
-        self.in_body = body.points(self._moved)
+        self.centred = body.centred(self._moved)
         self._rounding = 1e-12 * (
             np.abs(points).max() + self.orbit.origin_spread + body.constraints.magnitude
         )
@@ -37,11 +38,11 @@ class _Sweep:
 
     def _contenders(self, direction: Array) -> Array:
         """The points that could be the foremost, at some rotation that the search has not ruled out."""
-        along, spread = direction @ self.body.rotations(self.search.anchor), self.search.spread + 1e-6
-        lengths = np.linalg.norm(self.in_body, axis=1)
-        angles = np.arccos(np.clip(self.in_body @ along / np.maximum(lengths, 1e-100), -1, 1))
+        along, spread = direction @ self.search.anchor, self.search.spread + 1e-6
+        lengths = np.linalg.norm(self.centred, axis=1)
+        angles = np.arccos(np.clip(self.centred @ along / np.maximum(lengths, 1e-100), -1, 1))
         at_least = (lengths * np.cos(np.minimum(angles + spread, math.pi))).max()
-        return self.in_body[lengths * np.cos(np.maximum(angles - spread, 0)) >= at_least - self._rounding]
+        return self.centred[lengths * np.cos(np.maximum(angles - spread, 0)) >= at_least - self._rounding]
 
     def placed(self, base_pose: Pose) -> Array:
         """(S M, 3): where the points are, for each member that a base pose stands for."""
@@ -86,7 +87,7 @@ class _Approach:
         self.sweep, self.normals, self.offsets = sweep, normals / lengths[:, None], offsets / lengths
         self._given = normals, offsets
         self.collision: Pose | None = None
-        self._closest = np.full(len(sweep.in_body), math.inf)
+        self._closest = np.full(len(sweep.centred), math.inf)
         self._heights = np.empty((0, len(normals)))
         self._observe(member)
 
@@ -110,10 +111,9 @@ class _Approach:
             weights, gap = _widest_gap(self._heights)
             normal, offset = weights @ self.normals, float(weights @ self.offsets)
             length = math.hypot(*normal)
-            if self.collision is not None or gap <= 0 or length < 1e-3 or self.sweep.search.work_left <= 0:
+            if self.collision is not None or gap <= 0 or length < 1e-2 or self.sweep.search.work_left <= 0:
                 break
-            # Rounding tilts the plane a little, so the gap must grow with how far away a member can be.
-            limit = -(offset + 1e-9 * (1 + float(np.abs(self.offsets).max()))) / length
+            limit = -(offset + 1e-9 * (1 + float(weights @ np.abs(self.offsets)))) / length
             goal = Goal(0.0, max(1e-8, precision * gap / length), limit)
             upper, found = self.sweep.reach(-normal / length, goal, share=0.3)
             if upper <= limit:
@@ -130,7 +130,7 @@ class _Approach:
         for index in self._closest.argsort():
             if self.collision is not None or search.work_left <= 0:
                 break
-            point = self.sweep.in_body[index]
+            point = self.sweep.centred[index]
             inside = self.sweep.body.behind_planes(point, self.normals, self.offsets)
             objective = Objective(NO_REFERENCES, point[None], (0.0, 0.0, -1.0), 0.0)
             found = search.maximize(objective, Goal(0.0, math.inf), 0.2, inside).witness
@@ -143,8 +143,6 @@ def _widest_gap(heights: Array) -> tuple[Array, float]:
     faces = heights.shape[1]
     weights = np.eye(faces)[heights.min(axis=0).argmax()]
     if faces > 1 and (heights @ weights).min() <= 0:
-        from scipy.optimize import linprog  # Slow to load, and needed only near an edge or a corner.
-
         rows = np.column_stack([-heights, np.ones(len(heights))])
         game = linprog([0] * faces + [-1], rows, np.zeros(len(rows)), [[1] * faces + [0]], [1])
         if game.success:

@@ -1,6 +1,6 @@
 """The base set as kernels see it: convex constraints on the rotation matrix R and the centroid's place m.
 
-Keypoints are centred on their centroid and written in their principal axes, so keypoint Y is at R Y + m.
+Keypoints are centred on their centroid, so keypoint Y is at R Y + m.
 """
 
 import math
@@ -58,8 +58,6 @@ class Constraints(NamedTuple):
     """The largest |Y|."""
     magnitude: float
     """The size of the keypoints' coordinates before centring, which sets their rounding error."""
-    lever: Vector
-    """How far a turn about each principal axis moves the keypoints, relatively."""
 
 
 @subroutine

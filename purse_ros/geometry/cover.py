@@ -102,7 +102,7 @@ def refine(
     limit: int,
     fits: int,
 ) -> int:
-    """Halve the largest of the `size` pieces on the heap until `limit` rows are used, and return the new size.
+    """Halve the largest of the `size` pieces on the heap until `limit` rows are used. Returns the new size.
 
     With an empty heap, the `used` rows are the roots. The table's last row is scratch space.
     """
@@ -120,7 +120,7 @@ def refine(
             return size
         size -= 1
         first, second, fresh = pop(heap, size, pieces), used, 2
-        split(pieces, first, second, constraints.lever)
+        split(pieces, first, second)
         used += 1
 
 

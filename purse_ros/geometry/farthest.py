@@ -15,6 +15,7 @@ from purse_ros.geometry.algebra import (
     ZERO,
     Matrix,
     Vector,
+    as_vector,
     cofactors,
     combination,
     dot,
@@ -36,7 +37,10 @@ def farthest(
 
     `reach` bounds the set along one more unit direction, and `done` says whether a bound is good enough.
     """
-    directions = [tuple(row) for row in np.vstack([axes, -axes]).tolist()]
+    corner = math.hypot(*(max(0.0, *ends) for ends in reaches.T.tolist())) * (1 + 1e-12)
+    if done(corner):
+        return corner
+    directions = [as_vector(row) for row in (*axes, *-axes)]
     values = reaches.ravel().tolist()
     triangles: list[tuple[float, tuple[int, ...], Vector]] = []
     splits: dict[frozenset[int], int] = {}
@@ -58,7 +62,7 @@ def farthest(
             worst = np.maximum(weights, 0) @ [directions[corner] for corner in corners]
             worst /= math.hypot(*worst)
             splits[face] = len(directions)
-            directions.append(tuple(worst.tolist()))
+            directions.append(as_vector(worst))
             values.append(reach(worst))
         for replaced in face:
             add(tuple(splits[face] if corner == replaced else corner for corner in corners), -negated)

@@ -13,8 +13,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Kernels never allocate, so Numba's reference counting (_nrt) would only slow each call and the compiler.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
+_SOURCES = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+_COMPILED = b"".join(source for source in _SOURCES if b"@kernel" in source or b"@subroutine" in source)
+_DIGEST = hashlib.sha256(_COMPILED).hexdigest()[:12]
 
 
 def kernel(function: Function) -> Function:

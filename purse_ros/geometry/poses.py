@@ -1,9 +1,13 @@
 """Poses as arrays: checking them, comparing them and averaging them."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Array = NDArray[np.float64]
+Array = NDArray[Any]
+"""Always float64."""
+
 Pose = tuple[Array, Array]
 """A rotation (3, 3) and a translation (3,), or N of each. Maps object points into the camera frame."""
 

@@ -233,3 +233,4 @@ def warm_up() -> None:
     purse = Purse(points, centers, np.tile(1e-4 * np.eye(2), (4, 1, 1)), np.eye(3))
     purse.sample(1, np.random.default_rng(0))
     purse.bounds(np.eye(3), (0, 0, 1))
+    purse.reach(points, np.eye(3))

@@ -9,7 +9,7 @@ from purse_ros.geometry.body import Body
 from purse_ros.geometry.branching import Goal
 from purse_ros.geometry.farthest import farthest
 from purse_ros.geometry.poses import Array, Pose
-from purse_ros.geometry.search import NO_REFERENCES, Search
+from purse_ros.geometry.search import NO_POINTS, NO_REFERENCES, Search
 from purse_ros.geometry.symmetry import errors_modulo, errors_of_copies, orbit_of
 
 _GROUP_WITHIN = 0.05
@@ -19,6 +19,7 @@ _REACH_SHARE = 0.6
 """The share of the tolerance that each reach may use. The rest is for the directions between reaches."""
 
 _DISTANCE_RESOLUTION = 1e-9
+_CAMERA_AXES, _UNKNOWN_REACHES = np.eye(3), np.full((2, 3), math.inf)
 
 
 class _Radii:
@@ -31,6 +32,8 @@ class _Radii:
         self.angle_witness: Pose | None = None
         self.distance_witness: Pose | None = None
         self._attained = 0.0
+        self._references, self._origins = NO_REFERENCES, NO_POINTS
+        self._axes, self._reaches = _CAMERA_AXES, _UNKNOWN_REACHES
 
     def certify(self, angle_tolerance: float, distance_tolerance: float) -> None:
         folded = self._certify_angle(angle_tolerance)
@@ -49,14 +52,14 @@ class _Radii:
         maximum = search.angle_from_nearest(references, tolerance / 2, share=0.5)
         self.angle, self.angle_witness = min(math.pi, maximum.upper + orbit.defect[0]), maximum.witness
         if orbit.origin_spread > 0:
-            self._references = self.body.rotations(references).reshape(-1, 9)
+            self._references = references.reshape(-1, 9)
         return True
 
     def _certify_distance(self, tolerance: float, folded: bool) -> None:
         """Bound the distance of the origin, for the same copy of each member that the angle is for."""
-        self._origins = self.body.points(self.orbit.origins[: max(1, len(self._references))])
+        self._origins = self.body.centred(self.orbit.origins[: max(1, len(self._references))])
         self._note(self.search.member)
-        self.axes = self.body.sight_axes(self.search.member)
+        self._axes = self.body.sight_axes(self.search.member)
         defect = self.orbit.defect[1] if folded else 0.0
 
         def good_enough() -> float:
@@ -71,23 +74,25 @@ class _Radii:
             return maximum.upper
 
         # The set is a needle along the line of sight. Its ends need precision, and its sides seldom do.
-        cap, (across, down, along) = math.inf, self.axes
+        cap, (across, down, along) = math.inf, self._axes
         far = reach(along, share=0.4)
-        if far == math.inf:
+        if (
+            far == math.inf
+        ):  # The witness is then arbitrarily far away, and is no scale for the other reaches.
             cap = self.body.constraints.span / tolerance
         near = reach(-along, 0.75 * far if far < math.inf else -math.inf, share=0.4)
         narrow = math.sqrt(max(0.0, good_enough() ** 2 - max(far, near, 0.0) ** 2) / 2)
         sides = [reach(side, narrow) for side in (across, down, -across, -down)]
-        self.reaches = np.array([[sides[0], sides[1], far], [sides[2], sides[3], near]])
+        self._reaches = np.array([[sides[0], sides[1], far], [sides[2], sides[3], near]])
 
         self.distance = self._distance_from_cut() if len(self._origins) == 1 else math.inf
-        if np.isfinite(self.reaches).all():
+        if np.isfinite(self._reaches).all():
 
             def done(bound: float) -> bool:
                 hopeless = self.search.work_left <= 0 or self.search.member is None
                 return hopeless or min(bound, self.distance) <= good_enough() + 2 * _DISTANCE_RESOLUTION
 
-            self.distance = min(self.distance, farthest(self.axes, self.reaches, reach, done))
+            self.distance = min(self.distance, farthest(self._axes, self._reaches, reach, done))
         self.distance += defect
 
     def _note(self, member: Pose | None) -> None:
@@ -97,7 +102,7 @@ class _Radii:
         if len(self._origins) == 1:
             distance = math.dist(member[1], self.pose[1])
         else:
-            distance = float(errors_modulo(member, self.pose, self.orbit.symmetries)[1])
+            distance = float(errors_modulo(_stacked([member]), self.pose, self.orbit.symmetries)[1][0])
         if distance >= self._attained:
             self._attained, self.distance_witness = distance, member
 
@@ -110,22 +115,20 @@ class _Radii:
 
     def box(self) -> tuple[Array, Array]:
         """The corners of a box around the origins of all members, whichever symmetry they are members by."""
-        reaches, spread = self.reaches, self.orbit.origin_spread * (1 + 1e-12)
+        reaches, spread = self._reaches, self.orbit.origin_spread * (1 + 1e-12)
         padding = spread if len(self._origins) == 1 else 2 * spread
         if padding > 0.05 * self.distance:
-            origins, goal = self.body.points(self.orbit.origins), Goal(0.0, 0.1 * spread)
+            origins, goal = self.body.centred(self.orbit.origins), Goal(0.0, 0.1 * spread)
             uppers = [
-                self.search.reach(origins, axis, goal, 0.15).upper for axis in (*self.axes, *-self.axes)
+                self.search.reach(origins, axis, goal, 0.15).upper for axis in (*self._axes, *-self._axes)
             ]
-            reaches, padding = np.reshape(uppers, (2, 3)) - [[1], [-1]] * (self.axes @ self.pose[1]), 0.0
-        # Each camera axis is a sum of the sight axes, and its reach is at most the same sum of theirs.
-        parts = np.vstack([np.maximum(self.axes, 0), np.maximum(-self.axes, 0)])
-        extents = [
-            (parts * np.where(parts > 0, ends.reshape(6, 1), 0)).sum(axis=0)
-            for ends in (reaches, reaches[::-1])
-        ]
-        padding += 1e-12 * (math.hypot(*self.pose[1]) + np.abs(extents).max(axis=0).clip(max=1e6))
-        return self.pose[1] - extents[1] - padding, self.pose[1] + extents[0] + padding
+            reaches, padding = np.reshape(uppers, (2, 3)) - np.outer((1, -1), self._axes @ self.pose[1]), 0.0
+        ends = reaches.T.tolist()
+        padding += 1e-12 * math.hypot(*self.pose[1])
+        low, high = (
+            [_reach_along(column, ends) for column in axes.T.tolist()] for axes in (-self._axes, self._axes)
+        )
+        return self.pose[1] - padding - low, self.pose[1] + padding + high
 
     def witnesses(self) -> list[Pose | None]:
         """The rotation's witness and the translation's, or None for one that is not a member."""
@@ -135,6 +138,12 @@ class _Radii:
         both = [angle_witness, self.distance_witness]
         ratios = self.body.base.ratios(*_stacked(both))
         return [witness if ratio <= 1 else None for witness, ratio in zip(both, ratios, strict=True)]
+
+
+def _reach_along(coordinates: list[float], ends: list[list[float]]) -> float:
+    """The reach along a sum of axes is at most the same sum of the reaches along or against each."""
+    terms = [abs(part) * pair[part < 0] for part, pair in zip(coordinates, ends, strict=True) if part != 0]
+    return sum(term + 1e-12 * abs(term) for term in terms)
 
 
 def _stacked(poses: list[Pose]) -> Pose:
@@ -149,8 +158,10 @@ def certified_bounds(body: Body, symmetries: Array, pose: Pose, tolerance: float
         everywhere = np.full(3, math.inf)
         return Bounds(math.pi, math.inf, 0.0, 0.0, None, None, True, -everywhere, everywhere)
     turned, moved = radii.witnesses()
-    angles, distances = errors_modulo(_stacked([turned or pose, moved or pose]), pose, symmetries)
-    attained = float(angles[0]) if turned else 0.0, float(distances[1]) if moved else 0.0
+    angles, distances = errors_of_copies(_stacked([turned or pose, moved or pose]), pose, symmetries)
+    # The translation's witness is measured by the nearest of its copies that the rotation bound admits.
+    admitted = distances[1][angles[1] <= radii.angle]
+    attained = float(angles[0].min()) if turned else 0.0, float(admitted.min()) if moved else 0.0
     return Bounds(radii.angle, radii.distance, *attained, turned, moved, False, *box)
 
 

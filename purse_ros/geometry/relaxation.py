@@ -5,6 +5,7 @@ relaxation replaces p pᵀ by any positive semidefinite matrix. Its results are 
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
@@ -19,7 +20,8 @@ try:
 except ImportError as error:
     raise ImportError("the semidefinite relaxation needs CVXPY: pip install cvxpy") from error
 
-# Linear functions of p are rows of length 13. The centroid m is in units of the object's size.
+# Linear functions of p are rows of length 13. To keep the solver well scaled, the centroid is measured from
+# the given pose: sideways in object sizes, and along the line of sight as a share of the distance.
 _ONE = np.eye(13)[0]
 _ROTATION = np.eye(13)[1:10].reshape(3, 3, 13)
 _CENTROID = np.eye(13)[10:]
@@ -41,9 +43,13 @@ def relaxed_bounds(purse: Purse, rotation: ArrayLike, translation: ArrayLike) ->
     size = float(np.linalg.norm(purse.points - centroid, axis=1).max())
     home = rotation @ centroid + translation
 
+    steps = np.eye(3)
+    if home[2] > size:
+        steps[:, 2] = home / size
+
     def placed(point: Array) -> Array:
-        """R point + t, in object sizes. Measuring m from the given pose keeps the matrix well scaled."""
-        return ((point - centroid) @ _ROTATION + np.outer(home, _ONE)) / size + _CENTROID
+        """R point + t, in object sizes."""
+        return ((point - centroid) @ _ROTATION + np.outer(home, _ONE)) / size + steps @ _CENTROID
 
     equalities = np.array(_rotation_equalities())
     inequalities = np.array(_membership_inequalities(purse, [placed(point) for point in purse.points], size))
@@ -57,14 +63,15 @@ def relaxed_bounds(purse: Purse, rotation: ArrayLike, translation: ArrayLike) ->
     ]
 
     def maximum(form: Array) -> float:
-        problem = cvxpy.Problem(cvxpy.Maximize(form.ravel() @ flat), constraints)
-        try:
-            problem.solve(solver=cvxpy.CLARABEL)
-        except cvxpy.SolverError as error:
-            raise RuntimeError(f"the relaxation could not be solved: {error}") from error
-        if problem.status in (cvxpy.USER_LIMIT, cvxpy.INFEASIBLE_INACCURATE):
-            raise RuntimeError(f"the relaxation could not be solved: {problem.status}")
-        return float(problem.value)
+        scale = float(np.linalg.norm(form))
+        problem = cvxpy.Problem(cvxpy.Maximize(form.ravel() / scale @ flat), constraints)
+        # Clarabel is the more exact, but can stall on a set that is empty or unbounded.
+        for solver in (cvxpy.CLARABEL, cvxpy.SCS):
+            with suppress(cvxpy.SolverError):
+                problem.solve(solver=solver)
+                if problem.status not in (cvxpy.USER_LIMIT, cvxpy.INFEASIBLE_INACCURATE):
+                    return scale * float(np.asarray(problem.value))
+        raise RuntimeError("neither Clarabel nor SCS could solve the relaxation of this set")
 
     least_trace = -maximum(-np.outer(_ONE, np.tensordot(rotation, _ROTATION)))
     if least_trace == math.inf:

@@ -3,10 +3,12 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from purse_ros.geometry.body import Body
+from purse_ros.geometry.branching import Goal
 from purse_ros.geometry.cells import CELL_COLUMNS
-from purse_ros.geometry.constraints import Constraints
+from purse_ros.geometry.constraints import INSIDE_BY, Constraints
 from purse_ros.geometry.cover import PIECE_COLUMNS, SIDES, VOLUME, draw, refine
 from purse_ros.geometry.poses import Array, Pose
 from purse_ros.geometry.search import Search
@@ -56,31 +58,31 @@ def sample_uniformly(body: Body, count: int, rng: np.random.Generator, work_limi
     search = Search.located(body, work_limit) if count > 0 else None
     if search is None or search.empty:
         return body.poses(np.empty((0, 12)))
-    constraints, member = _of_finite_depth(body, search.member), search.member
-    rows = _rejection_sample(_Cover(search, constraints, body.sight_axes(member)), count, rng)
-    poses = body.poses(rows[rng.permutation(len(rows))[:count]])
-    if len(rows) >= count or (len(rows) == 0 and member is None):
-        return poses
+    constraints = body.constraints if body.constraints.depth < math.inf else _of_finite_depth(search)
+    rows = _rejection_sample(_Cover(search, constraints, body.sight_axes(search.member)), count, rng)
+    rotations, translations = body.poses(rows.take(rng.permutation(len(rows))[:count], axis=0))
+    if len(rows) == 0 and search.member is not None and body.base.holds(search.member):
+        rotations, translations = search.member[0][None], search.member[1][None]
+    if len(rotations) in (0, count):
+        return rotations, translations
 
-    def inside(rotations: Array, centroids: Array) -> Array:
+    def inside(rotations: Array, centroids: Array) -> NDArray[np.bool_]:
         ratios = body.base.ratios(rotations, centroids - rotations @ body.base.centroid)
-        return (ratios <= 1 - 1e-8) & (centroids[:, 2] <= constraints.depth)
+        return (ratios <= 1 - INSIDE_BY) & (centroids[:, 2] <= constraints.depth)
 
-    if len(rows) == 0 and member is not None:
-        poses = member[0][None], member[1][None]
-    seeds = poses[0], poses[1] + poses[0] @ body.base.centroid
+    seeds = rotations, translations + rotations @ body.base.centroid
     rotations, centroids = spread_members(seeds, count, inside, constraints.span, rng)
     return rotations, centroids - rotations @ body.base.centroid
 
 
-def _of_finite_depth(body: Body, member: Pose | None) -> Constraints:
-    """The body's constraints, with an unbounded set ended where the object would span one pixel."""
-    if body.constraints.depth < math.inf:
-        return body.constraints
-    depth = 2 * body.constraints.span * max(float(body.base.camera_matrix[0, 0]), 100)
-    return body.behind_planes(np.zeros(3), np.array([[0.0, 0.0, 1.0]]), np.array([depth]))._replace(
-        depth=depth
-    )
+def _of_finite_depth(search: Search) -> Constraints:
+    """End an unbounded set where the object would span one pixel, or at twice its nearest member's depth."""
+    body, centroid, forwards = search.body, np.zeros((1, 3)), np.array([[0.0, 0.0, 1.0]])
+    nearest = search.reach(centroid, -forwards[0], Goal(0.3, 0.0), share=0.5)
+    depth = 2 * body.constraints.span * float(body.base.camera_matrix[0, 0])
+    if nearest.witness is not None:
+        depth = max(depth, -2 * nearest.attained)
+    return body.behind_planes(centroid[0], forwards, np.array([depth]))._replace(depth=depth)
 
 
 def _rejection_sample(cover: _Cover, count: int, rng: np.random.Generator) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from purse_ros.geometry.algebra import ZERO, as_vector
 from purse_ros.geometry.body import Body
 from purse_ros.geometry.branching import BOUND, NODE_COLUMNS, Goal, maximize
 from purse_ros.geometry.cells import CELL_COLUMNS
@@ -15,6 +16,9 @@ from purse_ros.geometry.poses import Array, Pose, angle_between
 from purse_ros.geometry.simplex import new_tableau
 
 NO_REFERENCES, NO_POINTS = np.empty((0, 9)), np.empty((0, 3))
+
+_MOST_WORK = 4_000_000
+"""Larger work limits are cut to this, since each cell solved can take 50 bytes."""
 
 _ANGLE_RESOLUTION = 2e-6
 """Angles come from traces, so rounding hides differences below about this."""
@@ -34,11 +38,11 @@ class Search:
 
     def __init__(self, body: Body, anchor: Array, work_limit: int) -> None:
         """Cells are laid out around the rotation `anchor`."""
-        self.body, self.anchor, self.work_left = body, anchor, work_limit
+        self.body, self.anchor, self.work_left = body, anchor, min(work_limit, _MOST_WORK)
         self.member: Pose | None = None
         self.empty = False
         self._tableau = new_tableau()
-        self._nodes = np.empty((work_limit // 2 + 8, NODE_COLUMNS))
+        self._nodes = np.empty((self.work_left // 2 + 8, NODE_COLUMNS))
         self._heap = np.empty(len(self._nodes), dtype=np.int64)
         cut, spread = body.base.cut, math.pi
         if cut is not None:
@@ -67,7 +71,7 @@ class Search:
 
     def angle_from_nearest(self, rotations: Array, tolerance: float, share: float) -> Maximum:
         """The largest angle to the nearest of `rotations` (S, 3, 3), the first of which is the anchor."""
-        objective = Objective(self.body.rotations(rotations).reshape(-1, 9), NO_POINTS, (0.0, 0.0, 0.0), 0.0)
+        objective = Objective(rotations.reshape(-1, 9).copy(), NO_POINTS, ZERO, 0.0)
         return self.maximize(objective, Goal(tolerance, _ANGLE_RESOLUTION, -math.inf, self.spread), share)
 
     def reach(
@@ -79,9 +83,8 @@ class Search:
         offset: float = 0.0,
         references: Array = NO_REFERENCES,
     ) -> Maximum:
-        """The most of direction · (R x + m) + offset, over `points` in the body's frame."""
-        x, y, z = direction.tolist()
-        return self.maximize(Objective(references, points, (x, y, z), offset), goal, share)
+        """The most of direction · (R x + m) + offset, over centred `points`."""
+        return self.maximize(Objective(references, points, as_vector(direction), offset), goal, share)
 
     def maximize(
         self, objective: Objective, goal: Goal, share: float, constraints: Constraints | None = None
@@ -91,7 +94,7 @@ class Search:
         self._nodes[:roots, :CELL_COLUMNS] = self.roots
         self._nodes[:roots, BOUND] = math.inf
         upper, attained, work = maximize(
-            self._tableau,
+            self._tableau if constraints is None else new_tableau(),
             constraints or self.body.constraints,
             objective,
             goal,

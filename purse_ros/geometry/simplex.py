@@ -48,6 +48,8 @@ OPTIMAL, BELOW, INFEASIBLE, STALLED = range(4)
 FAR = 1e7
 """Where the simplex starts on a set with no known depth limit, in object sizes. It limits no bound."""
 
+LEMMAS = 32
+
 _PIVOT_LIMIT = 80
 _ENTERING = 6
 
@@ -62,6 +64,12 @@ _TABLEAU = np.dtype(
         ("rates", "f8", (6,)),
         ("value", "f8"),
         ("pivots", "i8"),
+        (
+            "lemmas",
+            "f8",
+            (2, LEMMAS, 10),
+        ),  # The latest certificates (M, c) of each kind, for use on other cells.
+        ("lemma_counts", "i8", (2,)),
     ]
 )
 DUAL, RAY = 0, 1

@@ -11,7 +11,7 @@ from purse_ros.geometry.poses import Array, Pose, angle_between, checked, checke
 
 def checked_symmetries(symmetries: ArrayLike | None) -> Array:
     """Rigid transforms (S, 4, 4) with the identity first. None stands for the identity alone."""
-    transforms = np.eye(4)[None]
+    transforms: Array = np.eye(4)[None]
     if symmetries is not None:
         transforms = checked("symmetries", symmetries, None, 4, 4).copy()
         if len(transforms) == 0 or np.abs(transforms[0] - np.eye(4)).max() > 1e-9:
@@ -37,10 +37,10 @@ def errors_of_copies(poses: Pose, reference: Pose, symmetries: Array) -> tuple[A
 
 
 def errors_modulo(poses: Pose, reference: Pose, symmetries: Array) -> tuple[Array, Array]:
-    """The angle and the distance to `reference` from the copy of each pose that is nearest in rotation."""
+    """The angle and the distance (N,) to `reference`, from each pose's nearest copy in rotation."""
     angles, distances = errors_of_copies(poses, reference, symmetries)
-    nearest = angles.argmin(axis=-1)[..., None]
-    return angles.min(axis=-1), np.take_along_axis(distances, nearest, axis=-1)[..., 0]
+    nearest = np.arange(len(angles)), angles.argmin(axis=1)
+    return angles[nearest], distances[nearest]
 
 
 class Orbit:

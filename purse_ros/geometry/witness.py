@@ -1,6 +1,6 @@
 """Local ascent to a true member, whose value is a lower bound."""
 
-from purse_ros.geometry.algebra import put_matrix, put_vector, scaled
+from purse_ros.geometry.algebra import norm, put_matrix, put_vector, scaled
 from purse_ros.geometry.cells import Cell, point_in, rotation_at
 from purse_ros.geometry.constraints import Constraints, is_member, value_of
 from purse_ros.geometry.jit import subroutine
@@ -8,7 +8,7 @@ from purse_ros.geometry.objectives import Objective, level_for, measure, piece_n
 from purse_ros.geometry.poses import Array
 from purse_ros.geometry.simplex import OPTIMAL, Tableau, centroid_of, descend, place_of, start
 
-_STEPS = 10
+_STEPS = 12
 
 
 @subroutine
@@ -26,11 +26,16 @@ def climb(
     Each step solves the linearised problem, with the constraints shrunk, in a smaller region around the last
     solution, until the error of linearising is less than the shrinkage.
     """
-    for _ in range(_STEPS):
+    roomy = min(0.03, 0.1 * norm(region.center) + 1e-7)
+    for step in range(_STEPS):
         piece = piece_near(objective, rotation_at(region.frame, region.center), 0.0)
         start(tableau, constraints, region, piece)
         if descend(tableau, constraints, region, level_for(objective, attained), 0.0, shrink) != OPTIMAL:
-            break
+            if step > 0 or norm(region.half) >= roomy:
+                break
+            # A tiny region at the very tip of the set does not reach the shrunken set.
+            region = Cell(region.frame, region.center, (roomy, roomy, roomy))
+            continue
         u, m = point_in(region, place_of(tableau)), centroid_of(tableau)
         rotation = rotation_at(region.frame, u)
         if is_member(constraints, rotation, m):

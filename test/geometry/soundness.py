@@ -14,7 +14,7 @@ class Audit:
     bounds: Bounds
     members: int
     closeness: float
-    """The independent members' largest angle as a share of the bound: how hard they press on it."""
+    """The independent members' largest angle as a share of the tightest bound: how hard they press on it."""
 
 
 def composed(poses, transforms):
@@ -58,9 +58,12 @@ def audit(problem, seed):
             inside = (slacks(purse, rotations[0], translations[0]) >= 0).all(axis=1)
             require(inside.any(), "a witness is not a member")
 
-    for options in ({"work_limit": int(rng.integers(200))}, {}):
+    # Cut short, then so tight that no slack can hide an error, then with the defaults.
+    tightest = np.pi
+    for options in ({"work_limit": int(rng.integers(200))}, {"tolerance": 1e-4, "work_limit": 4000}, {}):
         bounds = purse.bounds(rotation, translation, **options)
         reach = purse.reach(points, [direction], **options)
+        tightest = min(tightest, bounds.rotation)
         covered = ((angles <= bounds.rotation) & (distances <= bounds.translation)).any(axis=1)
         require(covered, "a member is outside the radii")
         require(
@@ -84,5 +87,5 @@ def audit(problem, seed):
         ):
             require(answer.verdict is not Verdict.HOLDS, "a statement that a member breaks is said to hold")
             check_witness(answer.witness)
-    closeness = angles.min(axis=1).max() / bounds.rotation if len(angles) else np.nan
+    closeness = angles.min(axis=1).max() / tightest if len(angles) else np.nan
     return Audit(faults, bounds, len(base[0]), closeness)
