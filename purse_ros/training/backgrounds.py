@@ -60,11 +60,21 @@ def paint_shape(
         cv2.fillConvexPoly(picture, cv2.convexHull(corners), ink, cv2.LINE_AA)
 
 
+def paint_print(picture: np.ndarray, center: np.ndarray, size: float, rng: np.random.Generator) -> None:
+    """A slanted sheet of dark blocks on a light ground, like lettering, keys or a printed tag."""
+    blocks = rng.random(rng.integers(4, 16, 2)) < rng.uniform(0.3, 0.7)
+    sheet = np.where(np.pad(blocks, 1), rng.integers(0, 50), rng.integers(170, 256)).astype(np.uint8)
+    sheet = cv2.cvtColor(sheet.repeat(8, axis=0).repeat(8, axis=1), cv2.COLOR_GRAY2RGB)
+    linear = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), size / 64)[:, :2] * [[1], [rng.uniform(0.4, 1)]]
+    warp = np.column_stack([linear, center - linear @ sheet.shape[1::-1] / 2])
+    cv2.warpAffine(sheet, warp, picture.shape[1::-1], picture, borderMode=cv2.BORDER_TRANSPARENT)
+
+
 def random_patch(pictures: list[np.ndarray], width: int, height: int, rng: np.random.Generator) -> np.ndarray:
     """A turned, zoomed and perhaps mirrored or recoloured part of one of the pictures."""
     picture = pictures[rng.integers(len(pictures))]
     angle = rng.uniform(-np.pi, np.pi)
-    zoom = np.exp(rng.uniform(np.log(80), np.log(400))) / max(width, height)
+    zoom = np.exp(rng.uniform(np.log(110), np.log(520))) / max(width, height)
     linear = zoom * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     linear[:, 0] *= rng.choice([-1, 1]) * rng.uniform(0.7, 1.3)
     shift = rng.uniform(0.1, 0.9, 2) * picture.shape[1::-1] - linear @ (width / 2, height / 2)
@@ -77,4 +87,4 @@ def random_patch(pictures: list[np.ndarray], width: int, height: int, rng: np.ra
     )
     channels = np.eye(3)[rng.permutation(3)] if rng.random() < 0.4 else np.eye(3)
     saturation = rng.uniform(0.7, 2.0)
-    return cv2.transform(patch, (saturation * channels + (1 - saturation) / 3) * rng.uniform(0.5, 1.2))
+    return cv2.transform(patch, (saturation * channels + (1 - saturation) / 3) * rng.uniform(0.6, 1.25))

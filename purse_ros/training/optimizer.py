@@ -11,7 +11,7 @@ from purse_ros.network.model import PoseNetwork
 
 _KERNEL_RATE = 0.012  # a step's length, as a share of the kernel's
 _BACKBONE_SHARE = 0.5
-_ADAM_RATE = 3e-3
+_ADAM_RATE = 5e-3
 _MOMENTUM = 0.9
 
 

@@ -67,7 +67,7 @@ class Batches(Dataset):
 
         # Frame the first item as an imperfect detector would.
         x, y, side = _square(first, np.eye(3))
-        error = 1.8 if rng.random() < 0.3 else 0.8
+        error = 1.6 if rng.random() < 0.25 else 0.7
         focal = size / (side * self._settings.crop_padding * np.exp(error * rng.normal(0, 0.09)))
         center = (size - 1) / 2 - focal * (np.array([x, y]) + error * side * rng.normal(0, 0.055, 2))
         matrix = np.array([[focal, 0, center[0]], [0, focal, center[1]], [0, 0, 1]])
@@ -89,7 +89,7 @@ class Batches(Dataset):
             cover = _random_blob(size, rng)
             radiance[cover] = random_patch(self._stage.pictures, size, size, rng)[cover] / np.float32(255)
             visible &= ~cover
-        image = photograph(radiance, min(1.0, rng.uniform(0.42, 1.5)), rng)
+        image = photograph(radiance, min(1.0, rng.uniform(0.45, 1.7)), rng)
         if rng.random() < 0.06:  # The crop reaches past the frame's edge.
             turns, depth = rng.integers(4), rng.integers(size // 2)
             np.rot90(image, turns)[:depth], np.rot90(visible, turns)[:depth] = 0, False

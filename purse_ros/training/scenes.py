@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from purse_ros.training.backgrounds import paint_shape, random_color, random_patch
+from purse_ros.training.backgrounds import paint_print, paint_shape, random_color, random_patch
 from purse_ros.training.mesh import TEXTURE_SIZE, Mesh
 from purse_ros.training.renderer import Canvas, Finish, Lighting
 from purse_ros.training.shapes import SOLIDS
@@ -68,7 +68,9 @@ class Stage:
                 angle = rng.uniform(0, 2 * np.pi)
                 reach = placed[0][1] + radius + size * spread * rng.random()
                 center += reach * np.cos(angle), reach * np.sin(angle), size * max(0, rng.uniform(-0.8, 0.3))
-                if any(np.linalg.norm(center - other) < 0.8 * (radius + room) for other, room in placed):
+                if len(placed) == 1 and rng.random() < 0.12:  # It lies on top of the first.
+                    center = np.append(rng.normal(0, 0.2 * size, 2), 2 * placed[0][0][2] + 0.7 * half[2])
+                elif any(np.linalg.norm(center - other) < 0.8 * (radius + room) for other, room in placed):
                     continue
             placed.append((center, radius))
             pose = np.eye(4)
@@ -82,6 +84,8 @@ class Stage:
         """Light what is drawn, over a background. `scale` is a typical object's size in pixels."""
         height, width = canvas.owner.shape
         background = random_patch(self.pictures, width, height, rng)
+        for _ in range(max(0, rng.integers(-3, 3))):
+            paint_print(background, rng.random(2) * (width, height), scale * rng.uniform(0.4, 1.6), rng)
         for _ in range(max(0, rng.integers(-6, 14))):
             center = rng.random(2) * (width, height)
             paint_shape(background, center, scale * rng.uniform(0.08, 0.6), self._color(rng), rng)
@@ -91,8 +95,8 @@ class Stage:
 
     def _object(self, index: int, rng: np.random.Generator) -> tuple[Mesh, np.ndarray, Finish]:
         mesh = self.objects[index]
-        gain = np.exp(rng.normal(0, 0.12) + rng.normal(0, 0.05, 3)) if mesh.has_colors else random_color(rng)
-        return mesh, _random_attitude(self._upright, rng), _finish(gain, rng.normal(0, 0.015, 3), rng)
+        gain = np.exp(rng.normal(0, 0.09) + rng.normal(0, 0.03, 3)) if mesh.has_colors else random_color(rng)
+        return mesh, _random_attitude(self._upright, rng), _finish(gain, rng.normal(0.005, 0.008, 3), rng)
 
     def _clutter(self, size: float, rng: np.random.Generator) -> tuple[Mesh, np.ndarray, Finish]:
         kind = rng.random()
@@ -139,10 +143,10 @@ def _random_attitude(upright: bool, rng: np.random.Generator) -> np.ndarray:
 def _random_lighting(up: np.ndarray, rng: np.random.Generator) -> Lighting:
     directions = rng.normal(size=(3, 3)) + up + (0, 0, -0.5)
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    ambient = rng.uniform(0.25, 0.95)
+    ambient = rng.uniform(0.25, 0.85)
     strengths = rng.dirichlet(np.ones(3))[:, None] * (1.05 - ambient) * rng.uniform(1.2, 2.2)
     return Lighting(
-        ambient * rng.uniform(0.95, 1.05, 3), directions, strengths * rng.uniform(0.85, 1.15, (3, 3))
+        ambient * rng.uniform(0.97, 1.03, 3), directions, strengths * rng.uniform(0.93, 1.07, (3, 3))
     )
 
 
@@ -158,5 +162,5 @@ def _shadows(canvas: Canvas, up: np.ndarray, scale: float, rng: np.random.Genera
     softness = 2 * int(scale * rng.uniform(0.02, 0.08)) + 1
     shade = cv2.blur(hidden, (softness, softness)) * np.float32(rng.uniform(0, 0.6))
     shade[canvas.owner >= 0] *= rng.uniform(0.2, 0.9)
-    patches = rng.normal(1, rng.uniform(0, 0.2), (5, 5)).astype(np.float32)
+    patches = rng.normal(1, rng.uniform(0, 0.15), (5, 5)).astype(np.float32)
     return (1 - shade) * cv2.resize(patches, (width, height), interpolation=cv2.INTER_CUBIC)

@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# With the variables of a sourced ROS, the environment's own ROS wheels would mix with that distribution.
+unexport PYTHONPATH AMENT_PREFIX_PATH LD_LIBRARY_PATH RMW_IMPLEMENTATION ROS_DISTRO
+
+.PHONY: demo test lint setup
+
+demo: setup
+	$(BIN)/purse demo
+
+test: setup
+	$(BIN)/pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+setup: .venv/.installed
+
+.venv/.installed: pyproject.toml requirements.txt setup.py CMakeLists.txt package.xml \
+		$(wildcard msg/* srv/* launch/*.py config/* scripts/*)
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet torch==2.13.0 --editable ".[ros,sdp,dev]"
+	touch $@
