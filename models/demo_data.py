@@ -14,7 +14,9 @@ from purse_ros.training.simulator import simulate
 
 folder, mesh = Path(sys.argv[1]), tugboat()
 colors = np.rint(255 * mesh.colors).astype(np.uint8)
-exported = trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_colors=colors, process=False).export(file_type="ply")
+exported = trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_colors=colors, process=False).export(
+    file_type="ply"
+)
 write_whole(folder / "tugboat.ply", exported)
 for split, seed, count in (("val_synt", 1, 300), ("test_synt", 3, 200)):
     write_scene(folder / split / "000001", islice(simulate({BOP_ID: mesh}, seed), count))

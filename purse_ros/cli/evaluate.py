@@ -52,8 +52,9 @@ def run(args: argparse.Namespace) -> None:
     seen = set(stored.frames) if stored else set()
     fresh = [entry for entry in records if entry.digest not in seen]
     if stored and fresh:
+        reused = len(records) - len(fresh)
         trials = [(stored, fresh)]
-        method = f"The bundle's calibration on {len(fresh)} frames; {len(records) - len(fresh)} that made it are left out."
+        method = f"The bundle's calibration on {len(fresh)} frames; {reused} that made it are left out."
     else:
         trials = random_splits(bundle, records, _SPLITS, np.random.default_rng(0))
         held_out = len(trials[0][1])

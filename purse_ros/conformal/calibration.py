@@ -1,5 +1,7 @@
 """The calibration file, which keeps raw scores so that ε and the score are chosen at run time."""
 
+import hashlib
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -94,7 +96,7 @@ class Calibration:
             **vars(self),
             "distances": distances,
         }
-        write_json(folder / CALIBRATION, content)
+        write_json(folder / CALIBRATION, {**content, "sha256": _checksum(content)})
 
     @classmethod
     def load(cls, folder: Path, fingerprint: str) -> "Calibration":
@@ -102,6 +104,8 @@ class Calibration:
             found = (content["format_version"], content["precision"])
             if found != (FORMAT_VERSION, PRECISION):
                 raise ValueError(f"its format and precision are {found}, not {(FORMAT_VERSION, PRECISION)}")
+            if content.pop("sha256") != _checksum(content):
+                raise ValueError("it was changed after it was written")
             if content["bundle"] != fingerprint:
                 raise ValueError("it was made for other weights or another manifest")
             distances = {
@@ -110,7 +114,7 @@ class Calibration:
             }
             return cls(
                 fingerprint,
-                content["simulated"] is not False,
+                content["simulated"],
                 content["cameras"],
                 content["frames"],
                 distances,
@@ -123,7 +127,10 @@ class Calibration:
 
 
 def _read_rows(rows: list[list[float | None]]) -> np.ndarray:
-    values = np.array([[np.inf if value is None else value for value in row] for row in rows], float)
-    if not (values >= 0).all():
-        raise ValueError("a score in it is negative or NaN")
-    return values
+    return np.array([[np.inf if value is None else value for value in row] for row in rows], float)
+
+
+def _checksum(content: dict[str, Any]) -> str:
+    """Of the values alone, so that the file may be reformatted."""
+    values = json.loads(json.dumps(content), parse_int=float)
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()

@@ -160,6 +160,7 @@ def _from_rows(rows: np.ndarray) -> Pose:
         )
     if not sound.all():
         raise MalformedPose(
-            f"pose {sound.argmin()} is {rows[sound.argmin()].tolist()}; it needs a finite position and a unit quaternion."
+            f"pose {sound.argmin()} is {rows[sound.argmin()].tolist()}; "
+            "it needs a finite position and a unit quaternion."
         )
     return Rotation.from_quat(rows[:, 3:]).as_matrix() if len(rows) else np.zeros((0, 3, 3)), rows[:, :3]

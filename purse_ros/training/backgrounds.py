@@ -65,7 +65,10 @@ def paint_print(picture: np.ndarray, center: np.ndarray, size: float, rng: np.ra
     blocks = rng.random(rng.integers(4, 16, 2)) < rng.uniform(0.3, 0.7)
     sheet = np.where(np.pad(blocks, 1), rng.integers(0, 50), rng.integers(170, 256)).astype(np.uint8)
     sheet = cv2.cvtColor(sheet.repeat(8, axis=0).repeat(8, axis=1), cv2.COLOR_GRAY2RGB)
-    linear = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), size / 64)[:, :2] * [[1], [rng.uniform(0.4, 1)]]
+    linear = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), size / 64)[:, :2] * [
+        [1],
+        [rng.uniform(0.4, 1)],
+    ]
     warp = np.column_stack([linear, center - linear @ sheet.shape[1::-1] / 2])
     cv2.warpAffine(sheet, warp, picture.shape[1::-1], picture, borderMode=cv2.BORDER_TRANSPARENT)
 

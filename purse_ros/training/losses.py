@@ -16,11 +16,11 @@ def batch_losses(network: PoseNetwork, crops: Crop, tiles: Tile) -> dict[str, Te
         {name: torch.as_tensor(value, device=device) for name, value in batch._asdict().items()}
         for batch in (crops, tiles)
     )
-    count = len(crop["index"])
-    tasks = functional.pad(crop["index"], (0, len(tile["image"])), value=network.objects)
+    count = len(crop["asked"])
+    tasks = functional.pad(crop["asked"], (0, len(tile["image"])), value=network.objects)
     features, context = network.features(torch.cat([crop["image"], tile["image"]]), tasks)
     return {
-        **_crop_losses(network.read_crops(features[:count], context[:count], crop["index"]), crop),
+        **_crop_losses(network.read_crops(features[:count], context[:count], crop["asked"]), crop),
         **_tile_losses(network.read_frames(features[count:]), tile),
     }
 

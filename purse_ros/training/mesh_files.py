@@ -1,5 +1,7 @@
 """Reading PLY, OBJ, GLB and STL files."""
 
+from codecs import BOM_UTF8
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +24,7 @@ class _StrictResolver(trimesh.resolvers.FilePathResolver):
 
     def get(self, name: str) -> bytes:
         try:
-            return super().get(name.replace("\\", "/"))
+            return super().get(name.replace("\\", "/")).removeprefix(BOM_UTF8)
         except (OSError, ValueError):
             self.missing.append(name)
             raise
@@ -35,7 +37,8 @@ def read_mesh(path: Path, units: str) -> Mesh:
         raise ValueError(f"{path} is over {MAX_FILE_BYTES // 10**6} MB. Simplify the mesh.")
     resolver = _StrictResolver(path)
     try:
-        scene = trimesh.load_scene(path, resolver=resolver, process=False)
+        file = BytesIO(path.read_bytes().removeprefix(BOM_UTF8))
+        scene = trimesh.load_scene(file, path.suffix[1:].lower(), resolver=resolver, process=False)
         parts = [_convert(part, units) for part in scene.dump() if len(getattr(part, "faces", ()))]
     except Exception as error:  # trimesh's parsers raise whatever they meet
         raise ValueError(f"{path} is truncated or damaged ({error!r}). Export it again.") from error
@@ -56,6 +59,9 @@ def read_mesh(path: Path, units: str) -> Mesh:
 
 
 def _convert(part: trimesh.Trimesh, units: str) -> Mesh:
+    # trimesh reads a text PLY as far as it goes, whatever its header announces.
+    if len(part.faces) < part.metadata.get("_ply_raw", {}).get("face", {}).get("length", 0):
+        raise EOFError("some faces are missing")
     part.remove_unreferenced_vertices()
     visual = part.visual
     if visual.kind == "face":

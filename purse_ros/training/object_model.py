@@ -19,8 +19,8 @@ def describe(name: str, bop_id: int, mesh: Mesh, symmetry: Symmetry, keypoints: 
     chosen = samples[_farthest_points(samples, keypoints)]
     hull = _enclosing_polytope(vertices)
     extremes = vertices[[np.argmax(vertices @ direction) for direction in _spread_directions(500)]]
-    points = (array.round(_DECIMALS) for array in (chosen, samples[:_SURFACE_POINTS], hull))
-    return ObjectModel(name, bop_id, *points, float(pdist(extremes).max()), symmetry)
+    chosen, surface, hull = (array.round(_DECIMALS) for array in (chosen, samples[:_SURFACE_POINTS], hull))
+    return ObjectModel(name, bop_id, chosen, surface, hull, float(pdist(extremes).max()), symmetry)
 
 
 def surface_samples(mesh: Mesh, count: int) -> tuple[np.ndarray, np.ndarray]:

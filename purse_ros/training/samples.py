@@ -1,5 +1,6 @@
 """Labelled training batches: close crops for the keypoints, and wide tiles for the detector."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -22,7 +23,7 @@ _TILE_OBJECT_SIZES = (20, 90)  # pixels, along the first object's diagonal
 
 class Crop(NamedTuple):
     image: np.ndarray  # (S,S,3) uint8
-    index: int  # the object that is asked for
+    asked: int  # the index of the object that is asked for
     shown: bool  # whether the crop frames that object
     presence: np.ndarray  # (objects,) 1, 0, or -1 for either
     keypoints: np.ndarray  # (D,K,2) pixels, for each symmetric copy
@@ -52,7 +53,7 @@ class Batches(Dataset):
         rng = np.random.default_rng([self._seed, step])
         crops = [self._crop(int(rng.integers(len(self._models))), i % 8 > 0, rng) for i in range(CROPS)]
         tiles = [self._tile(rng) for _ in range(TILES)]
-        return Crop(*map(np.stack, zip(*crops, strict=True))), Tile(*map(np.stack, zip(*tiles, strict=True)))
+        return Crop._make(_stacked(crops)), Tile._make(_stacked(tiles))
 
     def _neighbours(self, count: int, object_share: float, rng: np.random.Generator) -> list[int]:
         objects = rng.integers(len(self._models), size=count)
@@ -91,7 +92,7 @@ class Batches(Dataset):
             visible &= ~cover
         image = photograph(radiance, min(1.0, rng.uniform(0.45, 1.7)), rng)
         if rng.random() < 0.06:  # The crop reaches past the frame's edge.
-            turns, depth = rng.integers(4), rng.integers(size // 2)
+            turns, depth = int(rng.integers(4)), rng.integers(size // 2)
             np.rot90(image, turns)[:depth], np.rot90(visible, turns)[:depth] = 0, False
 
         presence = np.zeros(len(self._models), np.float32)
@@ -147,6 +148,10 @@ class Batches(Dataset):
                 classes[cells], boxes[:, cells] = item.index, _square(item, matrix)[:, None]
                 weights[cells] = np.clip(10 / np.sqrt(cells.sum()), 1, 3)
         return Tile(image, classes, boxes, weights)
+
+
+def _stacked(samples: Sequence[tuple]) -> list[np.ndarray]:
+    return [np.stack(field) for field in zip(*samples, strict=True)]
 
 
 def _square(item: Item, matrix: np.ndarray) -> np.ndarray:

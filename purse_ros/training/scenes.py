@@ -84,9 +84,9 @@ class Stage:
         """Light what is drawn, over a background. `scale` is a typical object's size in pixels."""
         height, width = canvas.owner.shape
         background = random_patch(self.pictures, width, height, rng)
-        for _ in range(max(0, rng.integers(-3, 3))):
+        for _ in range(rng.integers(-3, 3)):
             paint_print(background, rng.random(2) * (width, height), scale * rng.uniform(0.4, 1.6), rng)
-        for _ in range(max(0, rng.integers(-6, 14))):
+        for _ in range(rng.integers(-6, 14)):
             center = rng.random(2) * (width, height)
             paint_shape(background, center, scale * rng.uniform(0.08, 0.6), self._color(rng), rng)
         image = background.astype(np.float32) * np.float32(1 / 255)

@@ -12,7 +12,7 @@ from purse_ros.training.mesh import Mesh
 from purse_ros.training.renderer import Canvas
 from purse_ros.training.scenes import CLUTTER, Stage
 
-CAMERA = Camera([[600, 0, 319.5], [0, 600, 239.5], [0, 0, 1]], 640, 480)
+CAMERA = Camera(np.array([[600, 0, 319.5], [0, 600, 239.5], [0, 0, 1]]), 640, 480)
 _PAINTINGS_SEED = 2**33  # beyond any training seed, so that no background was trained on
 
 

@@ -1,0 +1,78 @@
+import os
+import shutil
+from itertools import islice
+from pathlib import Path
+
+import pytest
+
+# Before anything starts ROS: stay on this machine, and let messages check their fields' types.
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("PURSE_REQUIRE_DATA") and "shared" in str(report.longrepr[-1]):
+        report.outcome, report.longrepr = "failed", f"PURSE_REQUIRE_DATA is set: {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("../shared/data is absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def lmo_bundle():
+    return ROOT / "models" / "lmo"
+
+
+@pytest.fixture(scope="session")
+def frames():
+    """Renders of the demo object that neither trained nor calibrated its bundle."""
+    from purse_ros.training.demo_object import BOP_ID, tugboat
+    from purse_ros.training.simulator import simulate
+
+    return list(islice(simulate({BOP_ID: tugboat()}, seed=7), 30))
+
+
+@pytest.fixture(scope="session")
+def estimator():
+    from purse_ros.estimator import Estimator
+
+    return Estimator.load("demo", simulated=True, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def easy_frame(frames, estimator):
+    """The frame with the smallest set among those that hold the truth."""
+
+    def size(frame):
+        pose = frame.labels[0].pose
+        found = estimator(frame.rgb, frame.camera)
+        hit = len(found) == 1 and found[0].contains(pose[None, :3, :3], pose[None, :3, 3])[0]
+        return found[0].bounds.rotation if hit else 10
+
+    return min(frames[:8], key=size)
+
+
+@pytest.fixture(scope="session")
+def bop_folder(frames, tmp_path_factory):
+    from purse_ros.datasets.bop import write_scene
+
+    root = tmp_path_factory.mktemp("bop")
+    write_scene(root / "test" / "000001", frames)
+    return root
+
+
+@pytest.fixture
+def bundle_copy(tmp_path):
+    from purse_ros.bundle import DEMO_BUNDLE
+
+    return Path(shutil.copytree(DEMO_BUNDLE, tmp_path / "my bundle"))

@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+import trimesh
+from PIL import Image
+from scipy.spatial import ConvexHull
+
+from purse_ros.geometry.camera import project
+from purse_ros.training.demo_object import tugboat
+from purse_ros.training.mesh import Mesh
+from purse_ros.training.mesh_files import read_mesh
+from purse_ros.training.objects import read_objects
+from purse_ros.training.renderer import Canvas, Finish, Lighting
+from purse_ros.training.shapes import BALL
+
+MATRIX = np.array([[200.0, 0, 31.5], [0, 200, 31.5], [0, 0, 1]])
+QUADRANTS = np.array([[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [255, 255, 0]]], np.uint8)
+# A 10 cm square whose picture is upright to a camera that looks along +z.
+SQUARE_OBJ = """mtllib square.mtl
+v -5 5 0\nv 5 5 0\nv 5 -5 0\nv -5 -5 0
+vt 0 0\nvt 1 0\nvt 1 1\nvt 0 1
+usemtl print
+f 1/1 2/2 3/3 4/4
+"""
+
+
+def render(mesh, translation=(0, 0, 0.5)):
+    pose, canvas, image = np.eye(4), Canvas(MATRIX, 64, 64), np.zeros((64, 64, 3), np.float32)
+    pose[:3, 3] = translation
+    canvas.draw(mesh, pose, Finish(np.ones(3), np.zeros(3), 0.0, 4))
+    canvas.shade(image, Lighting(np.ones(3), np.zeros((0, 3)), np.zeros((0, 3))))
+    return canvas, image
+
+
+@pytest.fixture
+def square(tmp_path):
+    (tmp_path / "square.obj").write_text(SQUARE_OBJ)
+    (tmp_path / "square.mtl").write_text("newmtl print\nKd 1 1 1\nmap_Kd my print.png\n")
+    Image.fromarray(QUADRANTS.repeat(16, axis=0).repeat(16, axis=1)).save(tmp_path / "my print.png")
+    return tmp_path / "square.obj"
+
+
+@pytest.fixture
+def box(tmp_path):
+    trimesh.creation.box((100, 60, 40)).apply_translation((300, 0, 20)).export(tmp_path / "box.stl")
+    return tmp_path / "box.stl"
+
+
+def test_the_renderer_agrees_with_the_projection_to_a_fraction_of_a_pixel():
+    translation = np.array([0.013, -0.021, 0.5])
+    canvas, _ = render(Mesh.plain(BALL.vertices * 0.08, BALL.faces), translation)
+    center = np.argwhere(canvas.owner == 0).mean(axis=0)[::-1]
+    np.testing.assert_allclose(
+        center, project(np.zeros((1, 3)), np.eye(3), translation, MATRIX)[0], atol=0.15
+    )
+    assert 1 / canvas.inverse_depth.max() == pytest.approx(0.46, abs=1e-3)
+
+
+@pytest.mark.parametrize("form", ["obj", "windows obj", "glb"])
+def test_textures_are_the_right_way_up(square, form):
+    if form == "glb":
+        trimesh.load(square).export(square := square.with_suffix(".glb"))
+    if form == "windows obj":
+        for path in (square, square.with_suffix(".mtl")):
+            path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
+    _, image = render(read_mesh(square, "cm"))
+    np.testing.assert_allclose(image[22:43:20, 22:43:20], QUADRANTS / 255, atol=0.02)
+
+
+@pytest.mark.parametrize("name", ["square.mtl", "my print.png"])
+def test_a_missing_material_or_texture_is_named(square, name):
+    (square.parent / name).unlink()
+    with pytest.raises(ValueError, match=name):
+        read_mesh(square, "cm")
+
+
+def test_a_glb_keeps_its_nodes_transforms_and_colours(tmp_path):
+    scene = trimesh.Scene()
+    for color, x in (((255, 0, 0), -0.04), ((0, 0, 255), 0.04)):
+        part = trimesh.creation.box((0.05, 0.05, 0.05))
+        part.visual.vertex_colors = color
+        scene.add_geometry(part, transform=trimesh.transformations.translation_matrix((x, 0, 0)))
+    scene.export(tmp_path / "pair.glb")
+    _, image = render(read_mesh(tmp_path / "pair.glb", "m"))
+    np.testing.assert_allclose(image[32, [15, 48]], [[1, 0, 0], [0, 0, 1]], atol=1e-5)
+
+
+@pytest.mark.parametrize(("units", "cause"), [(None, "does not state its units"), ("m", "123 m across")])
+def test_units_are_never_guessed(box, units, cause):
+    with pytest.raises(ValueError, match=cause):
+        read_objects([box], units, None, [], 8)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "options"), [("ply", {}), ("ply", {"encoding": "ascii"}), ("stl", {}), ("glb", {})]
+)
+@pytest.mark.parametrize("share", [0, 0.3, 0.9])
+def test_a_truncated_mesh_is_refused(tmp_path, suffix, options, share):
+    data = trimesh.creation.icosphere(radius=0.05).export(file_type=suffix, **options)
+    (tmp_path / f"ball.{suffix}").write_bytes(data[: int(share * len(data))])
+    with pytest.raises(ValueError, match=f"ball.{suffix}"):
+        read_mesh(tmp_path / f"ball.{suffix}", "m")
+
+
+def test_the_hull_encloses_the_mesh_closely(estimator):
+    vertices, hull = tugboat().vertices, ConvexHull(estimator.bundle.objects[0].hull)
+    assert (vertices @ hull.equations[:, :3].T + hull.equations[:, 3]).max() <= 0
+    assert hull.volume < 1.05 * ConvexHull(vertices).volume
+
+
+def test_declared_symmetries_make_a_group_about_the_objects_own_centre(box):
+    (model,), (mesh,) = read_objects([box], "mm", None, ["box=z:2", "box=x:2"], 8)
+    assert len(model.symmetry.transforms) == 4
+    assert not mesh.has_colors
+    for transform in model.symmetry.transforms:
+        moved = mesh.vertices @ transform[:3, :3].T + transform[:3, 3]
+        np.testing.assert_allclose([moved.min(axis=0), moved.max(axis=0)], mesh.bounds, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("box=z:4", "does not have"), ("lid=z:2", "names are box"), ("z2", "NAME=")]
+)
+def test_a_wrong_symmetry_is_refused(box, text, cause):
+    with pytest.raises(ValueError, match=cause):
+        read_objects([box], "mm", None, [text], 8)
+
+
+def test_every_turn_of_a_cylinder_gets_the_same_label(tmp_path):
+    trimesh.creation.cylinder(0.03, 0.1).apply_translation((0.2, 0, 0)).export(tmp_path / "can.ply")
+    (model,), _ = read_objects([tmp_path / "can.ply"], "m", None, ["can=z:inf"], 8)
+    pose = trimesh.transformations.compose_matrix(angles=(1, 0.3, 2), translate=(0, 0, 0.6))
+    labels = [model.symmetry.facing_copies(pose @ turn) for turn in model.symmetry.transforms[::17]]
+    np.testing.assert_allclose(labels, [labels[0]] * len(labels), atol=1e-9)
+
+
+def test_a_bop_models_folder_brings_its_ids_units_and_symmetries(shared_data):
+    (duck, eggbox), _ = read_objects(
+        [shared_data / f"lmo/models/obj_{n:06}.ply" for n in (9, 10)], None, None, [], 8
+    )
+    assert (duck.bop_id, len(duck.symmetry.transforms), len(eggbox.symmetry.transforms)) == (9, 1, 2)
+    assert duck.diameter == pytest.approx(0.109, abs=1e-4)
