@@ -105,7 +105,7 @@ class Inference:
                 *decode_heatmaps(output.heatmaps),
                 *(field.cpu().numpy() for field in fields),
             )
-        return [Reading(*row[0], *row[1:]) for row in zip(requests, *columns, strict=True)]
+        return [Reading(*row) for row in zip(*zip(*requests, strict=True), *columns, strict=True)]
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(self.device)

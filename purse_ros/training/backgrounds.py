@@ -63,8 +63,8 @@ def paint_shape(
 def paint_print(picture: np.ndarray, center: np.ndarray, size: float, rng: np.random.Generator) -> None:
     """A slanted sheet of dark blocks on a light ground, like lettering, keys or a printed tag."""
     blocks = rng.random(rng.integers(4, 16, 2)) < rng.uniform(0.3, 0.7)
-    sheet = np.where(np.pad(blocks, 1), rng.integers(0, 50), rng.integers(170, 256)).astype(np.uint8)
-    sheet = cv2.cvtColor(sheet.repeat(8, axis=0).repeat(8, axis=1), cv2.COLOR_GRAY2RGB)
+    grey = np.where(np.pad(blocks, 1), rng.integers(0, 50), rng.integers(170, 256)).astype(np.uint8)
+    sheet = cv2.cvtColor(grey.repeat(8, axis=0).repeat(8, axis=1), cv2.COLOR_GRAY2RGB)
     linear = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), size / 64)[:, :2] * [
         [1],
         [rng.uniform(0.4, 1)],
