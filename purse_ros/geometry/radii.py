@@ -50,7 +50,10 @@ class _Radii:
             return False
         references = self.pose[0] @ orbit.symmetries[:, :3, :3]
         maximum = search.angle_from_nearest(references, tolerance / 2, share=0.5)
-        self.angle, self.angle_witness = min(math.pi, maximum.upper + orbit.defect[0]), maximum.witness
+        self.angle_witness = maximum.witness
+        if maximum.upper + orbit.defect[0] >= self.angle:
+            return False
+        self.angle = maximum.upper + orbit.defect[0]
         if orbit.origin_spread > 0:
             self._references = references.reshape(-1, 9)
         return True
