@@ -91,7 +91,8 @@ def assert_same_distribution(purse, center, ours, theirs):
             [vectors, angles_to(center, rotations), translations, purse.margins(rotations, translations)]
         )
 
-    assert ks_2samp(features(*ours), features(*theirs)).pvalue.min() > 1e-3
+    for one, other in zip(features(*ours).T, features(*theirs).T, strict=True):
+        assert ks_2samp(one, other).pvalue > 1e-3
 
 
 @pytest.mark.parametrize("method", ["rejection", "walk"])
