@@ -51,7 +51,9 @@ def train(job: Job, folder: Path, device: torch.device, seconds: float = float("
     network.to(device).train()
     optimizer = Optimizer(network)
     batches = Batches(job.stage(), job.models, job.settings, job.seed)
-    workers = len(os.sched_getaffinity(0)) - 1 if device.type == "cuda" else 0
+    cores = len(os.sched_getaffinity(0))
+    workers = max(1, cores - 1 if device.type == "cuda" else cores // 4)
+    batches[0]  # Compiles the renderer once, before the workers fork.
     loader = DataLoader(batches, batch_size=None, sampler=range(step, job.steps), num_workers=workers)
     averages: dict[str, float] = {}
     saved = time.monotonic()
