@@ -1,14 +1,13 @@
 """A bundle on disk: the manifest and the weights. `docs/formats.md` describes both."""
 
 import hashlib
-import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from purse_ros.files import reading_json, write_json, write_whole
+from purse_ros.files import checksum, reading_json, write_json, write_whole
 from purse_ros.symmetry import Symmetry
 
 FORMAT_VERSION = 1
@@ -25,7 +24,7 @@ class ObjectModel:
     name: str
     bop_id: int
     keypoints: np.ndarray  # (K,3)
-    surface: np.ndarray  # (M,3) mesh vertices, drawn evenly
+    surface: np.ndarray  # (M,3) points drawn evenly from the surface
     hull: np.ndarray  # (H,3) corners of a convex polytope that encloses the mesh
     diameter: float
     symmetry: Symmetry
@@ -63,11 +62,8 @@ class Bundle:
     objects: tuple[ObjectModel, ...]
     settings: NetworkSettings
     weights: bytes  # safetensors
-
-    @property
-    def fingerprint(self) -> str:
-        """Changes with anything that could change a score; a calibration is tied to it."""
-        return hashlib.sha256(json.dumps(self._manifest(), sort_keys=True).encode()).hexdigest()
+    trained_frames: tuple[str, ...] = ()  # digests of real frames, which may neither calibrate nor report
+    fingerprint: str = ""  # the checksum of the manifest that it was loaded from; a calibration is tied to it
 
     def save(self, folder: Path) -> None:
         write_whole(folder / WEIGHTS, self.weights)
@@ -85,13 +81,15 @@ class Bundle:
             if hashlib.sha256(weights).hexdigest() != manifest["weights_sha256"]:
                 raise ValueError(f"{WEIGHTS} beside it is truncated or belongs to another bundle")
             objects = tuple(ObjectModel.from_json(value) for value in manifest["objects"])
-            return cls(objects, NetworkSettings(**manifest["network"]), weights)
+            settings, trained = NetworkSettings(**manifest["network"]), tuple(manifest["trained_frames"])
+            return cls(objects, settings, weights, trained, checksum(manifest))
 
     def _manifest(self) -> dict[str, Any]:
         return {
             "format_version": FORMAT_VERSION,
             "weights_sha256": hashlib.sha256(self.weights).hexdigest(),
             "network": asdict(self.settings),
+            "trained_frames": self.trained_frames,
             "objects": [model.to_json() for model in self.objects],
         }
 

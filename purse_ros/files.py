@@ -1,5 +1,6 @@
 """Reading and writing files, with errors that a user can act on."""
 
+import hashlib
 import json
 import os
 import uuid
@@ -25,6 +26,12 @@ def write_whole(path: Path, data: bytes) -> None:
 
 def write_json(path: Path, value: object) -> None:
     write_whole(path, json.dumps(value, allow_nan=False).encode() + b"\n")
+
+
+def checksum(content: object) -> str:
+    """Of JSON's values alone, so that the file may be reformatted."""
+    values = json.loads(json.dumps(content), parse_int=float)
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
 @contextmanager

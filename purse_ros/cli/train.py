@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=AXIS:ORDER",
-        help="a symmetry, such as box=z:2 or can=z:inf; repeat it for more",
+        help="a symmetry, such as box=z:2, can=z:inf or nut=0,0.6,0.8:6; repeat it for more",
     )
     add("--upright", action="store_true", help="the objects mostly stand with +z up, and are seen from above")
     add("--backgrounds", type=Path, help="a folder of photographs (default: random paintings)")
@@ -33,6 +33,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--keypoints", type=between(4, 64), default=16, help="for each object (default: %(default)s)")
     add(
         "--init", metavar="BUNDLE", help="start from this bundle's weights instead of the pretrained backbone"
+    )
+    add(
+        "--real",
+        type=Path,
+        metavar="SPLIT",
+        help="also train on the labelled frames of a BOP split, such as data/train",
     )
     add("--seed", type=between(0, 2**32), default=0)
     add(
@@ -64,7 +70,7 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError(f"{args.out} already exists. Move it away, or choose another --out.")
     if not args.resume:
         _start(args, state, resume)
-    elif any((args.meshes, args.names, args.symmetry, args.upright, args.distractors, args.init)):
+    elif any((args.meshes, args.names, args.symmetry, args.upright, args.distractors, args.init, args.real)):
         raise ValueError(f"a resumed run keeps its objects and scenes. Run `{resume}`.")
     job = Job.load(state)
     if args.resume and (args.steps or args.backgrounds):
@@ -94,12 +100,13 @@ def _start(args: argparse.Namespace, state: Path, resume: str) -> None:
     for model, mesh in zip(models, meshes, strict=True):
         print(
             f"{model.name}: BOP id {model.bop_id}, {model.diameter * 1000:.0f} mm across, "
-            f"{len(model.symmetry.transforms)} symmetric pose(s), {'its own' if mesh.has_colors else 'random'} colours"
+            f"{len(model.symmetry.transforms)} symmetric pose(s), "
+            f"{'its own' if mesh.has_colors else 'random'} colours"
         )
     meshes += read_distractors(args.distractors, args.units)
     backgrounds = args.backgrounds and args.backgrounds.resolve()
     job = Job(
         models, meshes, backgrounds, args.upright, args.steps or _DEFAULT_STEPS, args.seed, NetworkSettings()
     )
-    job.stage()  # Reads the photographs, so that a bad one stops the run before anything is stored.
+    job = replace(job, real=args.real and args.real.resolve())
     start(job, state, Bundle.load(bundle_folder(args.init)) if args.init else None)

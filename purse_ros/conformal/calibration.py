@@ -1,7 +1,5 @@
 """The calibration file, which keeps raw scores so that ε and the score are chosen at run time."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +8,7 @@ import numpy as np
 
 from purse_ros.conformal.scores import SCORES
 from purse_ros.conformal.thresholds import coverage_quantile, rank, shortfall, threshold
-from purse_ros.files import reading_json, write_json
+from purse_ros.files import checksum, reading_json, write_json
 
 FORMAT_VERSION = 1
 PRECISION = "float32"
@@ -96,7 +94,7 @@ class Calibration:
             **vars(self),
             "distances": distances,
         }
-        write_json(folder / CALIBRATION, {**content, "sha256": _checksum(content)})
+        write_json(folder / CALIBRATION, {**content, "sha256": checksum(content)})
 
     @classmethod
     def load(cls, folder: Path, fingerprint: str) -> "Calibration":
@@ -104,7 +102,7 @@ class Calibration:
             found = (content["format_version"], content["precision"])
             if found != (FORMAT_VERSION, PRECISION):
                 raise ValueError(f"its format and precision are {found}, not {(FORMAT_VERSION, PRECISION)}")
-            if content.pop("sha256") != _checksum(content):
+            if content.pop("sha256") != checksum(content):
                 raise ValueError("it was changed after it was written")
             if content["bundle"] != fingerprint:
                 raise ValueError("it was made for other weights or another manifest")
@@ -128,9 +126,3 @@ class Calibration:
 
 def _read_rows(rows: list[list[float | None]]) -> np.ndarray:
     return np.array([[np.inf if value is None else value for value in row] for row in rows], float)
-
-
-def _checksum(content: dict[str, Any]) -> str:
-    """Of the values alone, so that the file may be reformatted."""
-    values = json.loads(json.dumps(content), parse_int=float)
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()

@@ -38,11 +38,16 @@ class Record:
 def record(
     bundle: Bundle, frames: Iterable[Frame], device: str | None, scores: tuple[str, ...] = SCORES
 ) -> list[Record]:
-    """A picture that comes twice counts once."""
+    """A picture that comes twice counts once, and one that trained the network is refused."""
     predictor = Predictor(bundle, device)
     records: dict[str, Record] = {}
     for frame in tqdm(frames, desc="frames", unit="frame", leave=False, disable=None):
-        if (digest := frame.digest) not in records:
+        if (digest := frame.digest) in bundle.trained_frames:
+            raise ValueError(
+                "some of these frames trained the network, so its sets would look better on them than they are. "
+                "Give frames that `purse train --real` did not get."
+            )
+        if digest not in records:
             predictions = predictor(frame.rgb, frame.camera)
             sightings = {model.name: _sighting(model, frame, predictions, scores) for model in bundle.objects}
             records[digest] = Record(digest, frame.camera, sightings)

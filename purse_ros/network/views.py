@@ -12,13 +12,17 @@ from purse_ros.network.boxes import bounding_square
 _EDGE_MIDPOINTS = np.array([[-0.5, 0], [0.5, 0], [0, -0.5], [0, 0.5]])
 
 
-def view_of_points(points: np.ndarray, matrix: np.ndarray, settings: NetworkSettings) -> np.ndarray:
-    """The view that frames camera-frame points (N,3), all in front of the camera."""
-    forward = (points / np.linalg.norm(points, axis=1, keepdims=True)).mean(axis=0)
-    x, y, z = forward / np.linalg.norm(forward)
-    turn = np.array(
+def turn_towards(direction: np.ndarray) -> np.ndarray:
+    """The least rotation that takes the optical axis to `direction`."""
+    x, y, z = direction / np.linalg.norm(direction)
+    return np.array(
         [[1 - x * x / (1 + z), -x * y / (1 + z), x], [-x * y / (1 + z), 1 - y * y / (1 + z), y], [-x, -y, z]]
     )
+
+
+def view_of_points(points: np.ndarray, matrix: np.ndarray, settings: NetworkSettings) -> np.ndarray:
+    """The view that frames camera-frame points (N,3), all in front of the camera."""
+    turn = turn_towards((points / np.linalg.norm(points, axis=1, keepdims=True)).mean(axis=0))
     turned = points @ turn
     u, v, side = bounding_square(turned[:, :2] / np.maximum(turned[:, 2:], 1e-6))
     pitch = side * settings.crop_padding / settings.crop_size

@@ -7,9 +7,11 @@ import numpy as np
 import safetensors.numpy
 
 from purse_ros.bundle import NetworkSettings, ObjectModel
+from purse_ros.datasets.bop import BopFolder
 from purse_ros.files import reading_json, write_json, write_whole
 from purse_ros.training.backgrounds import paintings, read_photos
 from purse_ros.training.mesh import Mesh
+from purse_ros.training.real_frames import RealFrames
 from purse_ros.training.scenes import Stage
 
 JOB_FILE = "job.json"
@@ -25,12 +27,17 @@ class Job:
     steps: int
     seed: int
     settings: NetworkSettings
+    real: Path | None = None  # a BOP split to fine-tune on
+    trained_frames: tuple[str, ...] = ()  # the digests of its frames, and of those that the first weights saw
 
     def stage(self) -> Stage:
         photos = read_photos(self.backgrounds) if self.backgrounds else []
         pictures = photos + paintings(len(photos) // 5 if photos else 100, np.random.default_rng(self.seed))
         count = len(self.models)
         return Stage(self.meshes[:count], self.meshes[count:], pictures, self.upright)
+
+    def real_frames(self) -> RealFrames | None:
+        return RealFrames(BopFolder(self.real), self.models, self.meshes) if self.real else None
 
     def save(self, folder: Path) -> None:
         arrays = {
@@ -43,6 +50,8 @@ class Job:
             "objects": [model.to_json() for model in self.models],
             "meshes": len(self.meshes),
             "backgrounds": self.backgrounds and str(self.backgrounds),
+            "real": self.real and str(self.real),
+            "trained_frames": self.trained_frames,
             "upright": self.upright,
             "steps": self.steps,
             "seed": self.seed,
@@ -65,4 +74,6 @@ class Job:
                 job["steps"],
                 job["seed"],
                 NetworkSettings(**job["network"]),
+                job["real"] and Path(job["real"]),
+                tuple(job["trained_frames"]),
             )

@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -23,11 +24,14 @@ PRETRAINED = "timm/resnet18.a1_in1k"
 CHECKPOINT = "checkpoint.safetensors"
 _SAVE_SECONDS = 60
 _WARM_UP_STEPS = 30
-_DECAY_SHARE = 0.6
+_DECAY_SHARE = 0.9
 
 
 def start(job: Job, folder: Path, initial: Bundle | None) -> None:
     """Store the job with its first checkpoint: pretrained weights, or those of `initial` that fit."""
+    job.stage()  # Reads the photographs, so that a bad one stops the run before anything is stored.
+    real = job.real_frames()
+    seen = {*(real.digests if real else ()), *(initial.trained_frames if initial else ())}
     torch.manual_seed(job.seed)
     network = _network(job)
     if initial is None:
@@ -38,7 +42,7 @@ def start(job: Job, folder: Path, initial: Bundle | None) -> None:
     fitting = {name: value for name, value in state.items() if name in own and value.shape == own[name].shape}
     network.load_state_dict(fitting, strict=False)
     write_whole(folder / CHECKPOINT, network.to_safetensors({"step": "0"}))
-    job.save(folder)
+    replace(job, trained_frames=tuple(sorted(seen))).save(folder)
 
 
 def train(job: Job, folder: Path, device: torch.device, seconds: float = float("inf")) -> Bundle | None:
@@ -50,7 +54,12 @@ def train(job: Job, folder: Path, device: torch.device, seconds: float = float("
     step = _resume(network, folder / CHECKPOINT)
     network.to(device).train()
     optimizer = Optimizer(network)
-    batches = Batches(job.stage(), job.models, job.settings, job.seed)
+    real = job.real_frames()
+    if real and not set(real.digests) <= set(job.trained_frames):
+        raise ValueError(
+            f"{job.real} has frames that it lacked when the run began. Remove them, or start a new run."
+        )
+    batches = Batches(job.stage(), job.models, job.settings, job.seed, real)
     cores = len(os.sched_getaffinity(0))
     workers = max(1, cores - 1 if device.type == "cuda" else cores // 4)
     batches[0]  # Compiles the renderer once, before the workers fork.
@@ -81,7 +90,7 @@ def train(job: Job, folder: Path, device: torch.device, seconds: float = float("
                 saved = now
             if step < job.steps and now > deadline:
                 return None
-    return Bundle(job.models, job.settings, network.to_safetensors())
+    return Bundle(job.models, job.settings, network.to_safetensors(), job.trained_frames)
 
 
 def _network(job: Job) -> PoseNetwork:

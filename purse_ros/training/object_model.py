@@ -7,6 +7,7 @@ from scipy.spatial.distance import pdist
 from purse_ros.bundle import ObjectModel
 from purse_ros.symmetry import Symmetry
 from purse_ros.training.mesh import Mesh
+from purse_ros.training.renderer import surface_colors
 
 _SURFACE_POINTS = 256
 _HULL_PLANES = 48
@@ -15,7 +16,7 @@ _DECIMALS = 6
 
 def describe(name: str, bop_id: int, mesh: Mesh, symmetry: Symmetry, keypoints: int) -> ObjectModel:
     vertices = mesh.vertices.astype(float)
-    samples, _ = surface_samples(mesh, 20_000)
+    samples = sample_surface(mesh, 20_000)[0]
     chosen = samples[_farthest_points(samples, keypoints)]
     hull = _enclosing_polytope(vertices)
     extremes = vertices[[np.argmax(vertices @ direction) for direction in _spread_directions(500)]]
@@ -23,14 +24,15 @@ def describe(name: str, bop_id: int, mesh: Mesh, symmetry: Symmetry, keypoints: 
     return ObjectModel(name, bop_id, chosen, surface, hull, float(pdist(extremes).max()), symmetry)
 
 
-def surface_samples(mesh: Mesh, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Points drawn evenly from the surface, and the surface's exact centroid."""
+def sample_surface(mesh: Mesh, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Points drawn evenly from the surface, their colours, and the surface's exact centroid."""
     rng = np.random.default_rng(0)
     triangles = mesh.vertices[mesh.faces].astype(float)
     areas = np.linalg.norm(np.cross(*(triangles[:, 1:] - triangles[:, :1]).swapaxes(0, 1)), axis=1)
-    picked = triangles[rng.choice(len(triangles), count, p=areas / areas.sum())]
-    samples = np.einsum("nc,ncx->nx", rng.dirichlet(np.ones(3), count), picked)
-    return samples, areas @ triangles.mean(axis=1) / areas.sum()
+    faces = rng.choice(len(triangles), count, p=areas / areas.sum()).astype(np.int32)
+    weights = rng.dirichlet(np.ones(3), count)
+    points = np.einsum("nc,ncx->nx", weights, triangles[faces])
+    return points, surface_colors(mesh, faces, weights), areas @ triangles.mean(axis=1) / areas.sum()
 
 
 def _farthest_points(points: np.ndarray, count: int) -> list[int]:

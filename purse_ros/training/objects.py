@@ -1,24 +1,21 @@
 """From the files and declarations that a user gives to the objects of a training job."""
 
 import re
+import shlex
+import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from scipy.spatial import KDTree
-from scipy.spatial.transform import Rotation
 
 from purse_ros.bundle import ObjectModel
 from purse_ros.files import reading_json
-from purse_ros.symmetry import Symmetry, turns_about
+from purse_ros.symmetry import Symmetry
 from purse_ros.training.mesh import Mesh
 from purse_ros.training.mesh_files import METRES_PER_UNIT, SUFFIXES, read_mesh
-from purse_ros.training.object_model import describe, surface_samples
+from purse_ros.training.object_model import describe
+from purse_ros.training.symmetries import Shape, from_bop, parse_declarations
 
 MAX_OBJECTS = 64
-_MAX_DISCRETE = 48
 _DETAIL = 100  # cells along the diagonal: about a pixel of a crop
 
 
@@ -42,7 +39,7 @@ def read_objects(
     names = names or [source.path.stem for source in sources]
     if len(names) != len(sources) or len(set(names)) != len(names) or not all(names):
         raise ValueError(f"{len(sources)} meshes need as many different names, not {names}. Give --names.")
-    turns = _parse_declarations(declared, names)
+    turns = parse_declarations(declared, names)
     ids = [source.bop_id or number for number, source in enumerate(sources, 1)]
     if len(set(ids)) != len(ids):
         raise ValueError(
@@ -51,9 +48,15 @@ def read_objects(
     models, meshes = [], []
     for name, bop_id, source in zip(names, ids, sources, strict=True):
         mesh = read_mesh(source.path, source.units)
-        symmetry = (
-            _declared_symmetry(name, turns[name], mesh) if turns[name] else source.symmetry or Symmetry()
-        )
+        shape = Shape(name, mesh)
+        symmetry = shape.declared(turns[name]) if turns[name] else source.symmetry or Symmetry()
+        if missing := shape.undeclared(symmetry):
+            options = " ".join(f"--symmetry {shlex.quote(text)}" for text in missing)
+            print(
+                f"{name} looks the same when turned, in a way that is not declared. No camera can tell those "
+                f"poses apart, so its sets will span them all. Start again with: {options}",
+                file=sys.stderr,
+            )
         models.append(describe(name, bop_id, mesh, symmetry, keypoints))
         meshes.append(mesh.simplified(_DETAIL))
     return tuple(models), meshes
@@ -80,7 +83,7 @@ def _sources(paths: list[Path], units: str | None) -> Iterator[Source]:
             bop_id = int(match[1]) if match else None
             if bop_id is not None and (folder / "models_info.json").exists():
                 with reading_json(folder / "models_info.json", "Restore it from the data set.") as info:
-                    symmetry = _bop_symmetry(info[str(bop_id)])
+                    symmetry = from_bop(info[str(bop_id)])
                 yield Source(file, "mm", bop_id, symmetry)
             elif units is None:
                 raise ValueError(
@@ -88,60 +91,3 @@ def _sources(paths: list[Path], units: str | None) -> Iterator[Source]:
                 )
             else:
                 yield Source(file, units, bop_id)
-
-
-def _bop_symmetry(info: dict[str, Any]) -> Symmetry:
-    discrete = np.array([np.eye(4).ravel(), *info.get("symmetries_discrete", [])], float).reshape(-1, 4, 4)
-    discrete[:, :3, :3] = Rotation.from_matrix(discrete[:, :3, :3]).as_matrix()
-    discrete[:, :3, 3] *= METRES_PER_UNIT["mm"]
-    continuous = info.get("symmetries_continuous", [])
-    if len(continuous) > 1:
-        raise ValueError("an object may have one axis of revolution, not several")
-    if not continuous:
-        return Symmetry(discrete)
-    axis, offset = (np.array(continuous[0][key], float) for key in ("axis", "offset"))
-    return Symmetry(discrete, axis / np.linalg.norm(axis), offset * METRES_PER_UNIT["mm"])
-
-
-def _parse_declarations(declared: list[str], names: list[str]) -> dict[str, list[tuple[np.ndarray, float]]]:
-    turns: dict[str, list[tuple[np.ndarray, float]]] = {name: [] for name in names}
-    for text in declared:
-        match = re.fullmatch(r"(.+)=([xyz]):([2-9]|[1-9]\d|inf)", text)
-        if not match or match[1] not in names:
-            raise ValueError(
-                f"symmetry {text!r} is not NAME=AXIS:ORDER, such as {names[0]}=z:2 or {names[0]}=z:inf. "
-                f"The names are {', '.join(names)}."
-            )
-        turns[match[1]].append((np.eye(3)["xyz".index(match[2])], float(match[3])))
-    return turns
-
-
-def _declared_symmetry(name: str, turns: list[tuple[np.ndarray, float]], mesh: Mesh) -> Symmetry:
-    """The group that the turns generate, about the centroid of the surface, through which every axis passes."""
-    samples, center = surface_samples(mesh, 20_000)
-    axes = [axis for axis, order in turns if np.isinf(order)]
-    generators = [
-        turns_about(axis, center, np.array([2 * np.pi / order]))[0] for axis, order in turns if order < np.inf
-    ]
-    group = [np.eye(4)]
-    for member in group:  # The list grows until it is closed.
-        for product in (member @ generator for generator in generators):
-            if not any(np.allclose(product, known, atol=1e-9) for known in group):
-                group.append(product)
-        if len(group) > _MAX_DISCRETE or len(axes) > 1:
-            raise ValueError(
-                f"{name} may have {_MAX_DISCRETE} symmetric copies and one `inf` axis. Declare fewer."
-            )
-    symmetry = Symmetry(np.array(group))
-    if axes:
-        symmetry = replace(symmetry, axis=axes[0], offset=center)
-    moved = (
-        samples[:200] @ symmetry.transforms[:, :3, :3].swapaxes(1, 2) + symmetry.transforms[:, None, :3, 3]
-    )
-    gap = np.quantile(KDTree(samples).query(moved)[0], 0.95, axis=1).max()
-    if gap > 0.05 * mesh.diagonal:
-        raise ValueError(
-            f"{name} does not have the declared symmetry: it moves the surface by {gap * 1000:.0f} mm. "
-            "Check the axis and the order."
-        )
-    return symmetry

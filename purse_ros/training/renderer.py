@@ -29,6 +29,7 @@ class Finish:
 
 class Canvas:
     def __init__(self, camera_matrix: np.ndarray, width: int, height: int) -> None:
+        self.camera_matrix = camera_matrix
         self._intrinsics = camera_matrix[[0, 1, 0, 1], [0, 1, 2, 2]].astype(np.float32)
         self.inverse_depth = np.zeros((height, width), np.float32)
         self.owner = np.full((height, width), -1, np.int32)  # which `draw` call each pixel shows
@@ -51,9 +52,7 @@ class Canvas:
             weights, normals, rays = _intersect(
                 points, mesh.faces, faces, pixels, image.shape[1], self._intrinsics
             )
-            albedo = _albedo(
-                mesh.faces, mesh.colors, mesh.uv, mesh.face_textures, mesh.textures, faces, weights
-            )
+            albedo = surface_colors(mesh, faces, weights)
             image.reshape(-1, 3)[pixels] = _phong(
                 albedo * finish.gain + finish.offset,
                 normals,
@@ -64,6 +63,11 @@ class Canvas:
                 finish.gloss,
                 finish.shininess,
             )
+
+
+def surface_colors(mesh: Mesh, faces: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The colours (N,3) at barycentric `weights` (N,3) on `faces` (N,)."""
+    return _albedo(mesh.faces, mesh.colors, mesh.uv, mesh.face_textures, mesh.textures, faces, weights)
 
 
 @njit(cache=True, fastmath=True)

@@ -13,12 +13,14 @@ from purse_ros.network.boxes import bounding_square
 from purse_ros.network.model import CELL_OFFSET, STRIDE
 from purse_ros.training.augment import photograph
 from purse_ros.training.backgrounds import random_patch
+from purse_ros.training.real_frames import RealFrames
 from purse_ros.training.renderer import Canvas
-from purse_ros.training.scenes import CLUTTER, Item, Stage
+from purse_ros.training.scenes import CLUTTER, Item, Scene, Stage
 
 CROPS, TILES = 24, 8  # in a batch
 _MIN_VISIBLE = 0.2
-_TILE_OBJECT_SIZES = (20, 90)  # pixels, along the first object's diagonal
+_REAL_SHARE = 0.4  # of the scenes, where there are real frames
+_TILE_OBJECT_SIZES = (30, 115)  # pixels, along the first object's diagonal
 
 
 class Crop(NamedTuple):
@@ -42,9 +44,15 @@ class Batches(Dataset):
     """Batch i depends on the seed and i alone, so a resumed run sees new scenes."""
 
     def __init__(
-        self, stage: Stage, models: tuple[ObjectModel, ...], settings: NetworkSettings, seed: int
+        self,
+        stage: Stage,
+        models: tuple[ObjectModel, ...],
+        settings: NetworkSettings,
+        seed: int,
+        real: RealFrames | None = None,
     ) -> None:
         self._stage, self._models, self._settings, self._seed = stage, models, settings, seed
+        self._real = real
         self._copies = max(len(model.symmetry.discrete) for model in models)
         cells = np.arange(CELL_OFFSET, settings.crop_size, STRIDE)
         self._cells = np.stack([*np.meshgrid(cells, cells), np.ones((len(cells),) * 2)], axis=-1)
@@ -59,11 +67,23 @@ class Batches(Dataset):
         objects = rng.integers(len(self._models), size=count)
         return np.where(rng.random(count) < object_share, objects, CLUTTER).tolist()
 
+    def _real_scene(self, index: int, rng: np.random.Generator) -> Scene | None:
+        if self._real is None or index == CLUTTER or rng.random() > _REAL_SHARE:
+            return None
+        return self._real.scene(index, rng)
+
+    def _radiance(self, scene: Scene, canvas: Canvas, scale: float, rng: np.random.Generator) -> np.ndarray:
+        if scene.photo is None:
+            return self._stage.paint(canvas, scene.up, scale, rng)
+        view = scene.photo.projection @ np.linalg.inv(canvas.camera_matrix)
+        return scene.photo.pixels.crop(view, len(canvas.owner)) / np.float32(255)
+
     def _crop(self, index: int, shown: bool, rng: np.random.Generator) -> Crop:
-        size, model = self._settings.crop_size, self._models[index]
+        size = self._settings.crop_size
         neighbours = self._neighbours(int(rng.integers(1, 7)), min(0.4, 0.1 * len(self._models)), rng)
         distance = np.exp(rng.uniform(np.log(1.8), np.log(12)))
-        scene = self._stage.arrange(index if shown else CLUTTER, neighbours, distance, 0.5, rng)
+        subject = index if shown else CLUTTER
+        scene = self._real_scene(subject, rng) or self._stage.arrange(subject, neighbours, distance, 0.5, rng)
         first, *others = scene.items
 
         # Frame the first item as an imperfect detector would.
@@ -81,24 +101,35 @@ class Batches(Dataset):
             whole = np.count_nonzero(canvas.owner == 0)
             for item in others:
                 canvas.draw(item.mesh.coarse, item.pose, item.finish)
-            if not shown or np.count_nonzero(canvas.owner == 0) >= _MIN_VISIBLE * whole:
+            if not shown or scene.photo or np.count_nonzero(canvas.owner == 0) >= _MIN_VISIBLE * whole:
                 break
             others = others[:-2]
-        radiance = self._stage.paint(canvas, scene.up, 0.6 * size, rng)
+        radiance = self._radiance(scene, canvas, 0.6 * size, rng)
         visible = (canvas.owner == 0) & shown
         if np.count_nonzero(visible) > 0.7 * whole and rng.random() < 0.3:
             cover = _random_blob(size, rng)
             radiance[cover] = random_patch(self._stage.pictures, size, size, rng)[cover] / np.float32(255)
             visible &= ~cover
         image = photograph(radiance, min(1.0, rng.uniform(0.45, 1.7)), rng)
-        if rng.random() < 0.06:  # The crop reaches past the frame's edge.
+        if rng.random() < 0.09:  # The crop reaches past the frame's edge.
             turns, depth = int(rng.integers(4)), rng.integers(size // 2)
             np.rot90(image, turns)[:depth], np.rot90(visible, turns)[:depth] = 0, False
+        return self._labelled_crop(image, index, shown, [first, *others], canvas, visible)
 
+    def _labelled_crop(
+        self,
+        image: np.ndarray,
+        index: int,
+        shown: bool,
+        items: list[Item],
+        canvas: Canvas,
+        visible: np.ndarray,
+    ) -> Crop:
+        (first, *others), model, matrix = items, self._models[index], canvas.camera_matrix
         presence = np.zeros(len(self._models), np.float32)
         for item in others:
             if item.index != CLUTTER:
-                u, v, extent = _square(item, matrix) / size
+                u, v, extent = _square(item, matrix) / len(image)
                 if np.hypot(u - 0.5, v - 0.5) < 0.25 and 0.45 < extent < 1.4:
                     presence[item.index] = -1
         if shown:
@@ -126,9 +157,12 @@ class Batches(Dataset):
         size, count = self._settings.crop_size, len(self._models)
         pixels = np.exp(rng.uniform(*np.log(_TILE_OBJECT_SIZES)))
         distance = rng.uniform(200, 500) / pixels
-        neighbours = self._neighbours(int(rng.integers(4, 14)), min(0.5, 0.15 * count), rng)
+        neighbours = self._neighbours(int(rng.integers(4, 14)), min(0.6, 0.15 * count), rng)
         first = int(rng.integers(count)) if rng.random() < 0.9 else CLUTTER
-        scene = self._stage.arrange(first, neighbours, distance, 0.45 * size / pixels, rng)
+        if scene := self._real_scene(first, rng):
+            distance = scene.items[0].pose[2, 3] / scene.items[0].mesh.diagonal
+        else:
+            scene = self._stage.arrange(first, neighbours, distance, 0.35 * size / pixels, rng)
         focal, center = pixels * distance, size * rng.uniform(0.3, 0.7, 2)
         matrix = np.array([[focal, 0, center[0]], [0, focal, center[1]], [0, 0, 1]])
 
@@ -136,7 +170,7 @@ class Batches(Dataset):
         canvas = Canvas(np.array([[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]]) @ matrix, 2 * size, 2 * size)
         for item in scene.items:
             canvas.draw(item.mesh.coarse, item.pose, item.finish)
-        radiance = self._stage.paint(canvas, scene.up, 1.5 * pixels, rng)
+        radiance = self._radiance(scene, canvas, 1.5 * pixels, rng)
         image = cv2.resize(photograph(radiance, 1.0, rng), (size, size), interpolation=cv2.INTER_AREA)
 
         owner = canvas.owner[2 * CELL_OFFSET :: 2 * STRIDE, 2 * CELL_OFFSET :: 2 * STRIDE]
@@ -155,7 +189,8 @@ def _stacked(samples: Sequence[tuple]) -> list[np.ndarray]:
 
 
 def _square(item: Item, matrix: np.ndarray) -> np.ndarray:
-    return bounding_square(project(item.mesh.coarse.vertices, item.pose[:3, :3], item.pose[:3, 3], matrix))
+    pixels = project(item.mesh.coarse.vertices, item.pose[:3, :3], item.pose[:3, 3], matrix)
+    return bounding_square(pixels.clip(-1e4, 1e4))  # A neighbour may reach behind the camera.
 
 
 def _random_blob(size: int, rng: np.random.Generator) -> np.ndarray:

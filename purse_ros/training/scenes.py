@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from purse_ros.network.views import Pyramid
 from purse_ros.training.backgrounds import paint_print, paint_shape, random_color, random_patch
 from purse_ros.training.mesh import TEXTURE_SIZE, Mesh
 from purse_ros.training.renderer import Canvas, Finish, Lighting
@@ -23,9 +24,16 @@ class Item:
 
 
 @dataclass(frozen=True)
+class Photo:
+    pixels: Pyramid
+    projection: np.ndarray  # (3,3), from the scene's rays to those pixels
+
+
+@dataclass(frozen=True)
 class Scene:
     items: list[Item]  # the first lies on the optical axis
     up: np.ndarray  # (3,), in the camera's frame
+    photo: Photo | None = None  # a real picture of the scene, which is then not painted
 
 
 class Stage:

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import trimesh
@@ -138,3 +140,23 @@ def test_a_bop_models_folder_brings_its_ids_units_and_symmetries(shared_data):
     )
     assert (duck.bop_id, len(duck.symmetry.transforms), len(eggbox.symmetry.transforms)) == (9, 1, 2)
     assert duck.diameter == pytest.approx(0.109, abs=1e-4)
+
+
+@pytest.mark.parametrize("shape", ["box", "cylinder", "tilted cylinder", "hexagon"])
+def test_an_undeclared_symmetry_is_noticed_and_the_advice_works(tmp_path, capsys, shape):
+    mesh = trimesh.creation.box((0.1, 0.06, 0.04))
+    if shape != "box":
+        mesh = trimesh.creation.cylinder(0.03, 0.1, sections=6 if shape == "hexagon" else 48)
+    if shape == "tilted cylinder":
+        mesh.apply_transform(trimesh.transformations.euler_matrix(0.5, 0.7, 0))
+    mesh.export(tmp_path / "part.stl")
+    read_objects([tmp_path / "part.stl"], "m", None, [], 8)
+    advice = re.findall(r"--symmetry (\S+)", capsys.readouterr().err)
+    (model,), _ = read_objects([tmp_path / "part.stl"], "m", None, advice, 8)
+    assert len(model.symmetry.transforms) == {"box": 4, "hexagon": 12}.get(shape, 240)
+    assert capsys.readouterr().err == ""
+
+
+def test_a_print_breaks_a_shapes_symmetry(square, capsys):
+    read_objects([square], "cm", None, [], 8)
+    assert "z:" not in capsys.readouterr().err

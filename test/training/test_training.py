@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,8 @@ from purse_ros.training.backgrounds import paintings
 from purse_ros.training.demo_object import tugboat
 from purse_ros.training.losses import batch_losses
 from purse_ros.training.optimizer import Optimizer
+from purse_ros.training.real_frames import RealFrames
+from purse_ros.training.renderer import Canvas
 from purse_ros.training.samples import Batches
 from purse_ros.training.scenes import Stage
 
@@ -86,3 +90,27 @@ def test_a_run_stops_resumes_without_its_meshes_and_writes_no_calibration(tmp_pa
 
     assert main(["train", *out, "--resume", "--steps", "9"]) == 1
     assert "already exists" in capsys.readouterr().err
+
+
+def test_crops_of_real_frames_carry_the_right_labels(frames, estimator):
+    bundle, mesh = estimator.bundle, tugboat()
+    stage = Stage([mesh], [], paintings(3, np.random.default_rng(0)), upright=True)
+    # Only the labelled instance is bright, so a real crop's mask must lie on its bright pixels.
+    canvas = Canvas(frames[0].camera.matrix, 640, 480)
+    canvas.draw(mesh, frames[0].labels[0].pose, None)
+    frame = replace(frames[0], rgb=np.repeat((canvas.owner[..., None] == 0) * np.uint8(255), 3, axis=2))
+    real = RealFrames([frame], bundle.objects, [mesh])
+    crops, _ = Batches(stage, bundle.objects, bundle.settings, 0, real)[0]
+    agreement = ((crops.image[:, 2::4, 2::4].min(axis=-1) > 100) == crops.mask).mean(axis=(1, 2))
+    assert np.count_nonzero(agreement[crops.shown] > 0.98) >= 4
+
+
+def test_frames_that_trained_a_network_or_its_ancestor_never_calibrate_it(tmp_path, bop_folder, capsys):
+    trimesh.creation.box((100, 60, 40)).export(tmp_path / "box.stl")
+    common = ["train", str(tmp_path / "box.stl"), "--units", "mm", "--steps", "1"]
+    tuned, child = str(tmp_path / "tuned"), str(tmp_path / "child")
+    assert main([*common, "--out", tuned, "--init", "demo", "--real", str(bop_folder / "test")]) == 0
+    assert main([*common, "--out", child, "--init", tuned]) == 0
+    for verb in ("calibrate", "evaluate"):
+        assert main([verb, child, str(bop_folder)]) == 1
+        assert "trained the network" in capsys.readouterr().err
