@@ -55,7 +55,7 @@ def _crop_losses(output: CropOutput, labels: dict[str, Tensor]) -> dict[str, Ten
         "surface": surface.gather(1, best)[shown].mean(),
         "votes": 2 * votes[shown].mean(),
         "mask": 2 * functional.binary_cross_entropy_with_logits(output.mask, mask),
-        "presence": 0.3 * (presence * known).sum(1).mean(),
+        "presence": 0.7 * (presence * known).sum(1).mean(),
     }
 
 

@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
 TEXTURE_SIZE = 256
+_CREASE = np.cos(np.radians(35))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +66,19 @@ class Mesh:
     @cached_property
     def has_colors(self) -> bool:
         return not np.isnan(self.colors).any()
+
+    @cached_property
+    def corner_normals(self) -> np.ndarray:
+        """(F,3,3): at each face's corners, the mean normal of the faces there that meet it without a crease."""
+        a, b, c = self.vertices[self.faces].swapaxes(0, 1)
+        normals = np.cross(b - a, c - a)
+        normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
+        corners = _group(self.vertices)[self.faces].ravel()
+        owners = np.arange(len(corners)) // 3
+        corner, face = csr_array((np.ones(len(corners)), (corners, owners)))[corners].nonzero()
+        smooth = (normals[owners[corner]] * normals[face]).sum(axis=1) > _CREASE
+        sums = [np.bincount(corner, column * smooth, len(corners)) for column in normals[face].T]
+        return np.column_stack(sums).reshape(-1, 3, 3).astype(np.float32)
 
     @cached_property
     def coarse(self) -> "Mesh":

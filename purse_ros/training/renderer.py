@@ -34,7 +34,7 @@ class Canvas:
         self.inverse_depth = np.zeros((height, width), np.float32)
         self.owner = np.full((height, width), -1, np.int32)  # which `draw` call each pixel shows
         self._face = np.zeros((height, width), np.int32)
-        self._drawn: list[tuple[Mesh, np.ndarray, Finish]] = []
+        self._drawn: list[tuple[Mesh, np.ndarray, np.ndarray, Finish]] = []
 
     def draw(self, mesh: Mesh, pose: np.ndarray, finish: Finish) -> None:
         """`pose` (4,4) maps the mesh into the camera's frame, and may scale it."""
@@ -42,16 +42,17 @@ class Canvas:
         _rasterize(
             points, mesh.faces, self._intrinsics, len(self._drawn), self.inverse_depth, self.owner, self._face
         )
-        self._drawn.append((mesh, points, finish))
+        self._drawn.append((mesh, pose, points, finish))
 
     def shade(self, image: np.ndarray, lighting: Lighting) -> None:
         """Paint what was drawn onto `image`, (H,W,3) float32."""
-        for index, (mesh, points, finish) in enumerate(self._drawn):
+        for index, (mesh, pose, points, finish) in enumerate(self._drawn):
             pixels = np.flatnonzero(self.owner == index)
             faces = self._face.ravel()[pixels]
-            weights, normals, rays = _intersect(
+            weights, sides, rays = _intersect(
                 points, mesh.faces, faces, pixels, image.shape[1], self._intrinsics
             )
+            normals = _normals(mesh.corner_normals, np.linalg.inv(pose[:3, :3]), faces, weights, sides)
             albedo = surface_colors(mesh, faces, weights)
             image.reshape(-1, 3)[pixels] = _phong(
                 albedo * finish.gain + finish.offset,
@@ -123,12 +124,11 @@ def _intersect(
     width: int,
     intrinsics: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each pixel: barycentric weights, the unit normal on the camera's side, and the unit ray."""
-    weights, normals, rays = np.empty((len(shown), 3)), np.zeros((len(shown), 3)), np.empty((len(shown), 3))
+    """For each pixel: barycentric weights, 1 on a face's front or -1 on its back, and the unit ray."""
+    weights, sides, rays = np.empty((len(shown), 3)), np.empty(len(shown)), np.empty((len(shown), 3))
     for i in range(len(shown)):
         x = (pixels[i] % width - intrinsics[2]) / intrinsics[0]
         y = (pixels[i] // width - intrinsics[3]) / intrinsics[1]
-        nx = ny = nz = 0.0
         for corner in range(3):
             p, q = faces[shown[i], (corner + 1) % 3], faces[shown[i], (corner + 2) % 3]
             px, py, pz = np.float64(points[p, 0]), np.float64(points[p, 1]), np.float64(points[p, 2])
@@ -136,15 +136,32 @@ def _intersect(
             cy = pz * points[q, 0] - px * points[q, 2]
             cz = px * points[q, 1] - py * points[q, 0]
             weights[i, corner] = cx * x + cy * y + cz
-            nx, ny, nz = nx + cx, ny + cy, nz + cz
-        total = nx * x + ny * y + nz + 1e-30
-        to_unit = -np.sign(total) / np.sqrt(nx * nx + ny * ny + nz * nz + 1e-40)
+        total = weights[i, 0] + weights[i, 1] + weights[i, 2] + 1e-30
+        sides[i] = -np.sign(total)
         along = 1 / np.sqrt(x * x + y * y + 1)
         for corner in range(3):
             weights[i, corner] = min(max(weights[i, corner] / total, 0.0), 1.0)
-        normals[i, 0], normals[i, 1], normals[i, 2] = nx * to_unit, ny * to_unit, nz * to_unit
         rays[i, 0], rays[i, 1], rays[i, 2] = x * along, y * along, along
-    return weights, normals, rays
+    return weights, sides, rays
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _normals(
+    corner_normals: np.ndarray, inverse: np.ndarray, shown: np.ndarray, weights: np.ndarray, sides: np.ndarray
+) -> np.ndarray:
+    """Unit normals in the camera's frame, on its side of the surface. They map by the pose's inverse, transposed."""
+    normals = np.zeros((len(shown), 3))
+    for i in range(len(shown)):
+        for axis in range(3):
+            part = 0.0
+            for corner in range(3):
+                part += weights[i, corner] * corner_normals[shown[i], corner, axis]
+            for row in range(3):
+                normals[i, row] += part * inverse[axis, row]
+        scale = sides[i] / np.sqrt(normals[i, 0] ** 2 + normals[i, 1] ** 2 + normals[i, 2] ** 2 + 1e-30)
+        for row in range(3):
+            normals[i, row] *= scale
+    return normals
 
 
 @njit(cache=True)

@@ -59,7 +59,7 @@ class Batches(Dataset):
 
     def __getitem__(self, step: int) -> tuple[Crop, Tile]:
         rng = np.random.default_rng([self._seed, step])
-        crops = [self._crop(int(rng.integers(len(self._models))), i % 8 > 0, rng) for i in range(CROPS)]
+        crops = [self._crop(int(rng.integers(len(self._models))), i % 5 > 0, rng) for i in range(CROPS)]
         tiles = [self._tile(rng) for _ in range(TILES)]
         return Crop._make(_stacked(crops)), Tile._make(_stacked(tiles))
 
@@ -74,7 +74,7 @@ class Batches(Dataset):
 
     def _radiance(self, scene: Scene, canvas: Canvas, scale: float, rng: np.random.Generator) -> np.ndarray:
         if scene.photo is None:
-            return self._stage.paint(canvas, scene.up, scale, rng)
+            return self._stage.paint(canvas, scene, scale, rng)
         view = scene.photo.projection @ np.linalg.inv(canvas.camera_matrix)
         return scene.photo.pixels.crop(view, len(canvas.owner)) / np.float32(255)
 
@@ -83,7 +83,10 @@ class Batches(Dataset):
         neighbours = self._neighbours(int(rng.integers(1, 7)), min(0.4, 0.1 * len(self._models)), rng)
         distance = np.exp(rng.uniform(np.log(1.8), np.log(12)))
         subject = index if shown else CLUTTER
-        scene = self._real_scene(subject, rng) or self._stage.arrange(subject, neighbours, distance, 0.5, rng)
+        mimic = index if rng.random() < (0.1 if shown else 0.85) else None
+        scene = self._real_scene(subject, rng) or self._stage.arrange(
+            subject, neighbours, distance, 0.5, rng, mimic
+        )
         first, *others = scene.items
 
         # Frame the first item as an imperfect detector would.
@@ -96,7 +99,7 @@ class Batches(Dataset):
         # Leave out occluders until enough of the object shows.
         while True:
             canvas = Canvas(matrix, size, size)
-            if shown or rng.random() < 0.7:
+            if shown or rng.random() < 0.75:
                 canvas.draw(first.mesh, first.pose, first.finish)
             whole = np.count_nonzero(canvas.owner == 0)
             for item in others:
@@ -106,7 +109,7 @@ class Batches(Dataset):
             others = others[:-2]
         radiance = self._radiance(scene, canvas, 0.6 * size, rng)
         visible = (canvas.owner == 0) & shown
-        if np.count_nonzero(visible) > 0.7 * whole and rng.random() < 0.3:
+        if (not shown or np.count_nonzero(visible) > 0.7 * whole) and rng.random() < 0.25:
             cover = _random_blob(size, rng)
             radiance[cover] = random_patch(self._stage.pictures, size, size, rng)[cover] / np.float32(255)
             visible &= ~cover

@@ -9,8 +9,8 @@ from scipy.spatial.transform import Rotation
 from purse_ros.network.views import Pyramid
 from purse_ros.training.backgrounds import paint_print, paint_shape, random_color, random_patch
 from purse_ros.training.mesh import TEXTURE_SIZE, Mesh
-from purse_ros.training.renderer import Canvas, Finish, Lighting
-from purse_ros.training.shapes import SOLIDS
+from purse_ros.training.renderer import Canvas, Finish, Lighting, surface_colors
+from purse_ros.training.shapes import SOLIDS, gadget
 
 CLUTTER = -1
 
@@ -34,6 +34,7 @@ class Scene:
     items: list[Item]  # the first lies on the optical axis
     up: np.ndarray  # (3,), in the camera's frame
     photo: Photo | None = None  # a real picture of the scene, which is then not painted
+    mimic: int | None = None
 
 
 class Stage:
@@ -48,9 +49,8 @@ class Stage:
             pictures,
             upright,
         )
-        # Clutter often borrows an object's colour, so that colour alone does not give the object away.
-        self._palette = [mesh.colors[::10] for mesh in objects if mesh.has_colors and not len(mesh.textures)]
         rng = np.random.default_rng(0)
+        self._gadgets = [gadget(rng) for _ in range(400)]
         self._printed = [
             solid.textured(
                 solid.vertices @ rng.normal(0, 0.5, (3, 2)),
@@ -60,15 +60,28 @@ class Stage:
         ]
 
     def arrange(
-        self, first: int, neighbours: list[int], distance: float, spread: float, rng: np.random.Generator
+        self,
+        first: int,
+        neighbours: list[int],
+        distance: float,
+        spread: float,
+        rng: np.random.Generator,
+        mimic: int | None = None,
     ) -> Scene:
-        """`first` in the middle, and the others up to `spread` away. Both lengths are in units of its size."""
+        """`first` in the middle, and the others up to `spread` away. Both lengths are in units of its size.
+
+        Clutter takes the colours of the object `mimic`.
+        """
         size = self.objects[first if first != CLUTTER else rng.integers(len(self.objects))].diagonal
         view = _random_view(rng)
         placed: list[tuple[np.ndarray, float]] = []
         items = []
         for index in [first, *neighbours]:
-            mesh, linear, finish = self._object(index, rng) if index != CLUTTER else self._clutter(size, rng)
+            mesh, linear, finish = (
+                self._object(index, rng)
+                if index != CLUTTER
+                else self._clutter(size, mimic if not placed or rng.random() < 0.4 else None, rng)
+            )
             half = np.abs(linear) @ (mesh.bounds[1] - mesh.bounds[0]) / 2
             radius = 0.7 * float(half[:2].mean())
             center = np.array([0.0, 0.0, half[2]])
@@ -86,17 +99,28 @@ class Stage:
             pose[:3, 3] = view @ (center - placed[0][0] - linear @ mesh.bounds.mean(axis=0))
             pose[2, 3] += distance * size
             items.append(Item(index, mesh, pose, finish))
-        return Scene(items, view[:, 2])
+        return Scene(items, view[:, 2], mimic=mimic)
 
-    def paint(self, canvas: Canvas, up: np.ndarray, scale: float, rng: np.random.Generator) -> np.ndarray:
+    def paint(self, canvas: Canvas, scene: Scene, scale: float, rng: np.random.Generator) -> np.ndarray:
         """Light what is drawn, over a background. `scale` is a typical object's size in pixels."""
-        height, width = canvas.owner.shape
+        (height, width), up, mimic = canvas.owner.shape, scene.up, scene.mimic
         background = random_patch(self.pictures, width, height, rng)
+        if mimic is not None and rng.random() < 0.3:
+            color = self._color(mimic, rng)
+            background = cv2.transform(
+                background, np.column_stack([np.outer(color, [0.4] * 3) + 0.15 * np.eye(3), 80 * color])
+            )
         for _ in range(rng.integers(-3, 3)):
             paint_print(background, rng.random(2) * (width, height), scale * rng.uniform(0.4, 1.6), rng)
         for _ in range(rng.integers(-6, 14)):
             center = rng.random(2) * (width, height)
-            paint_shape(background, center, scale * rng.uniform(0.08, 0.6), self._color(rng), rng)
+            paint_shape(
+                background,
+                center,
+                scale * rng.uniform(0.08, 0.6),
+                self._color(mimic if rng.random() < 0.6 else None, rng),
+                rng,
+            )
         image = background.astype(np.float32) * np.float32(1 / 255)
         canvas.shade(image, _random_lighting(up, rng))
         return cv2.multiply(image, cv2.cvtColor(_shadows(canvas, up, scale, rng), cv2.COLOR_GRAY2RGB))
@@ -106,26 +130,37 @@ class Stage:
         gain = np.exp(rng.normal(0, 0.09) + rng.normal(0, 0.03, 3)) if mesh.has_colors else random_color(rng)
         return mesh, _random_attitude(self._upright, rng), _finish(gain, rng.normal(0.005, 0.008, 3), rng)
 
-    def _clutter(self, size: float, rng: np.random.Generator) -> tuple[Mesh, np.ndarray, Finish]:
+    def _clutter(
+        self, size: float, mimic: int | None, rng: np.random.Generator
+    ) -> tuple[Mesh, np.ndarray, Finish]:
         kind = rng.random()
-        gain, offset, stretch = self._color(rng), np.zeros(3), np.exp(rng.normal(0, 0.45, 3))
-        if kind < 0.55 and self._distractors:
+        gain, offset, stretch = self._color(mimic, rng), np.zeros(3), np.exp(rng.normal(0, 0.45, 3))
+        if kind < 0.3 and self._distractors:
             mesh, stretch = self._distractors[rng.integers(len(self._distractors))], stretch**0.3
             if mesh.has_colors:
-                kept = 1.0 if rng.random() < 0.5 else 0.25
+                kept = 1.0 if mimic is None and rng.random() < 0.6 else 0.2
                 gain, offset = np.full(3, kept), (1 - kept) * gain
-        elif kind < 0.8:
+        elif kind < 0.65:
+            mesh, stretch = self._gadgets[rng.integers(len(self._gadgets))], stretch**0.5
+        elif kind < 0.82:
             mesh = SOLIDS[rng.integers(len(SOLIDS))]
         else:
-            mesh, gain = self._printed[rng.integers(len(self._printed))], np.ones(3)
+            mesh = self._printed[rng.integers(len(self._printed))]
+            gain, offset = (np.ones(3), offset) if mimic is None else (0.15 + 0.6 * gain, 0.6 * gain)
         stretch *= size * rng.uniform(0.6, 1.6) / np.linalg.norm(stretch * (mesh.bounds[1] - mesh.bounds[0]))
         return mesh, _random_attitude(rng.random() < 0.7, rng) * stretch, _finish(gain, offset, rng)
 
-    def _color(self, rng: np.random.Generator) -> np.ndarray:
-        if self._palette and rng.random() < 0.3:
-            colors = self._palette[rng.integers(len(self._palette))]
-            return np.clip(colors[rng.integers(len(colors))] * rng.uniform(0.8, 1.2, 3), 0, 1)
-        return random_color(rng)
+    def _color(self, mimic: int | None, rng: np.random.Generator) -> np.ndarray:
+        """Often an object's own colour, so that colour alone does not give the object away."""
+        if mimic is None and rng.random() < 0.35:
+            mimic = int(rng.integers(len(self.objects)))
+        if mimic is None or not self.objects[mimic].has_colors:
+            return random_color(rng)
+        mesh = self.objects[mimic]
+        face = rng.integers(len(mesh.faces), size=1, dtype=np.int32)
+        return np.clip(
+            surface_colors(mesh, face, np.full((1, 3), 1 / 3))[0] * rng.uniform(0.85, 1.15, 3), 0, 1
+        )
 
 
 def _finish(gain: np.ndarray, offset: np.ndarray, rng: np.random.Generator) -> Finish:

@@ -1,6 +1,7 @@
 """Simple solids, for clutter and for the demo object. Each fits the unit cube about the origin."""
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from purse_ros.training.mesh import Mesh
 
@@ -32,3 +33,17 @@ CONE = revolve([(0, -0.5), (0.5, -0.5), (0.15, 0.5), (0, 0.5)], 24)
 RING = revolve([(0.42 + 0.08 * np.cos(2 * angle), 0.1 * np.sin(2 * angle)) for angle in _ARC], 24)
 BOWL = revolve([(0, -0.5), (0.3, -0.5), (0.45, -0.1), (0.5, 0.5), (0.46, 0.5), (0.3, -0.3), (0, -0.4)], 24)
 SOLIDS = (BOX, BOX, CYLINDER, BALL, CONE, RING, BOWL)
+
+
+def gadget(rng: np.random.Generator) -> Mesh:
+    """A few solids stuck together and bent: a thing, but no particular one."""
+    parts = []
+    for _ in range(rng.integers(2, 6)):
+        solid = SOLIDS[rng.integers(len(SOLIDS))] if rng.random() < 0.6 else BALL
+        turn = Rotation.from_quat(rng.normal(size=4))
+        vertices = turn.apply(solid.vertices * rng.uniform(0.15, 0.8, 3)) + rng.normal(0, 0.17, 3)
+        shade = rng.uniform(0.85, 1.1) if rng.random() < 0.8 else rng.uniform(0.1, 1.3)
+        parts.append(Mesh.plain(vertices, solid.faces, shade))
+    joined = Mesh.join(parts)
+    bend = 0.04 * np.sin(joined.vertices @ rng.normal(0, 5, (3, 3)))
+    return Mesh.plain(joined.vertices + bend, joined.faces, joined.colors)

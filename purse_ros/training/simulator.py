@@ -30,7 +30,7 @@ def simulate(meshes: dict[int, Mesh], seed: int, upright: bool = True) -> Iterat
         canvas = Canvas(CAMERA.matrix, CAMERA.width, CAMERA.height)
         for item in scene.items:
             canvas.draw(item.mesh, aside @ item.pose, item.finish)
-        rgb = photograph(stage.paint(canvas, scene.up, 400 / distance, rng), 1.0, rng)
+        rgb = photograph(stage.paint(canvas, scene, 400 / distance, rng), 1.0, rng)
         labels = tuple(
             Label(ids[item.index], aside @ item.pose) for item in scene.items if item.index != CLUTTER
         )

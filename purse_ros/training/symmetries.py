@@ -85,13 +85,16 @@ class Shape:
     def undeclared(self, known: Symmetry) -> list[str]:
         """Declarations for turns, about the mesh's own or principal axes, that leave it looking the same."""
         principal = np.linalg.eigh(np.cov(self._points.T))[1].T
-        found = []
+        found: list[tuple[str, np.ndarray, float]] = []
         for text in ["x", "y", "z", *(",".join(f"{value:.3f}" for value in axis) for axis in principal)]:
             axis = _axis(text) / np.linalg.norm(_axis(text))
             if any(abs(axis @ other) > 0.99 for _, other, _ in found):
                 continue
             # A seventh and a fifth of a turn together leave a solid of revolution as the only likely shape.
-            orders = {np.inf: (7, 5), **{order: (order,) for order in (12, 8, 6, 5, 4, 3, 2)}}
+            orders: dict[float, tuple[int, ...]] = {
+                np.inf: (7, 5),
+                **{order: (order,) for order in (12, 8, 6, 5, 4, 3, 2)},
+            }
             for order, tests in orders.items():
                 if all(self._looks_same(self._turn(axis, test)) for test in tests):
                     found.append((text, axis, order))
