@@ -11,7 +11,7 @@ uint8 NO_SAMPLE=3
 string object_name
 uint8 status
 Guarantee guarantee
-# The network's own belief that the object is there, from 0 to 1. It promises nothing.
+# A rough chance that the object is there. It promises nothing.
 float64 confidence
 
 # A member, and the worst case around it. Unless the status is OK, the pose is NaN and the bounds are infinite.

@@ -26,6 +26,8 @@ class ObjectModel:
     keypoints: np.ndarray  # (K,3)
     surface: np.ndarray  # (M,3) points drawn evenly from the surface
     hull: np.ndarray  # (H,3) corners of a convex polytope that encloses the mesh
+    vertices: np.ndarray  # (V,3) float32, of a coarse copy of the mesh
+    faces: np.ndarray  # (F,3) int32
     diameter: float
     symmetry: Symmetry
 
@@ -36,11 +38,18 @@ class ObjectModel:
     def to_json(self) -> dict[str, Any]:
         points = {name: getattr(self, name).tolist() for name in ("keypoints", "surface", "hull")}
         facts = {"name": self.name, "bop_id": self.bop_id, "diameter": self.diameter}
-        return {**facts, "symmetry": self.symmetry.to_json(), **points}
+        mesh = {"vertices": self.vertices.astype(float).round(6).tolist(), "faces": self.faces.tolist()}
+        return {**facts, "symmetry": self.symmetry.to_json(), **points, **mesh}
 
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> "ObjectModel":
+        vertices = np.array(value["vertices"], np.float32).reshape(-1, 3)
+        faces = np.array(value["faces"], np.int32).reshape(-1, 3)
+        if not 0 <= faces.min() <= faces.max() < len(vertices):
+            raise ValueError("a face names a vertex that does not exist")
         return cls(
+            vertices=vertices,
+            faces=faces,
             name=str(value["name"]),
             bop_id=int(value["bop_id"]),
             diameter=float(value["diameter"]),
@@ -53,8 +62,8 @@ class ObjectModel:
 class NetworkSettings:
     crop_size: int = 112  # pixels a side
     crop_padding: float = 1.25  # the crop's side over the object's longer side
-    detector_pixels: int = 384 * 288  # the area to which a frame is resized for the detector
-    min_presence: float = 0.5  # a crop counts as showing its object from this probability up
+    detector_pixels: int = 320 * 240  # the area to which a frame is resized for the detector
+    min_confidence: float = 0.17  # from which a set is published; doubtful ones get large sets
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ class Estimate:
     model: ObjectModel
     purse: Purse
     guarantee: Guarantee
-    confidence: float  # the network's own belief that the object is there; it promises nothing
+    confidence: float  # a rough chance that the object is there; it promises nothing
     samples: Pose
     pose: Pose | None = None  # a central member; None where no member is known
     bounds: Bounds | None = None  # around that pose

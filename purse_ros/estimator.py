@@ -95,7 +95,7 @@ def conformalize(
 
     # Draw members. The seed is fixed, so that one frame always gives one answer.
     samples = purse.sample(sample_count, np.random.default_rng(0))
-    estimate = Estimate(model, purse, guarantee, prediction.reading.presence, samples)
+    estimate = Estimate(model, purse, guarantee, prediction.confidence, samples)
 
     # Certify the worst case around a central member. With no member, try to prove that there is none.
     pose = central_member(purse, fitted, samples)

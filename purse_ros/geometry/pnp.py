@@ -1,5 +1,6 @@
 """The pose that best explains uncertain keypoints, and how well they pin it down."""
 
+from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -9,10 +10,18 @@ from numba import njit
 _OUTLIER_SCALE = 1.0  # A residual of this many standard deviations has half weight.
 
 
+class Observations(NamedTuple):
+    points: np.ndarray  # (N,3) on the object
+    pixels: np.ndarray  # (N,2)
+    whiteners: (
+        np.ndarray
+    )  # (N,2,2), from a pixel error to standard deviations; a zero row leaves a direction free
+
+
 class PoseFit(NamedTuple):
     rotation: np.ndarray  # (3,3)
     translation: np.ndarray  # (3,)
-    covariance: np.ndarray  # (6,6) of a small turn and of the points' centroid, in the camera's frame
+    covariance: np.ndarray  # (6,6) of a small turn and of the object's centre, in the camera's frame
     misfit: float  # the mean robust cost of a point; 0 where all fit exactly
 
 
@@ -20,50 +29,47 @@ def fit_pose(
     points: np.ndarray, pixels: np.ndarray, covariances: np.ndarray, matrix: np.ndarray
 ) -> PoseFit | None:
     """Robust weighted PnP, with no random draw. `None` where no pose puts the points in front of the camera."""
-    centroid = points.mean(axis=0)
-    centered = points - centroid
-    whiteners = np.ascontiguousarray(np.linalg.cholesky(np.linalg.inv(covariances)).swapaxes(1, 2))
-    surest = np.argsort(np.linalg.det(covariances))
-    best = None
+    centroid, surest, fits = points.mean(axis=0), np.argsort(np.linalg.det(covariances)), []
+    observed = Observations(points, pixels, whiten(covariances))
     for subset in (surest, surest[: max(4, len(points) // 2)]):
         try:
             _, turns, shifts, _ = cv2.solvePnPGeneric(
-                centered[subset], pixels[subset], matrix, np.zeros(4), flags=cv2.SOLVEPNP_SQPNP
+                points[subset] - centroid, pixels[subset], matrix, np.zeros(4), flags=cv2.SOLVEPNP_SQPNP
             )
         except cv2.error:  # The pixels all but coincide.
             continue
         for turn, shift in zip(turns, shifts, strict=True):
-            rotation, position, information, cost = _refine(
-                centered,
-                np.ascontiguousarray(pixels),
-                whiteners,
-                matrix,
-                cv2.Rodrigues(turn)[0],
-                shift.ravel(),
+            rotation = cv2.Rodrigues(turn)[0]
+            fits.append(
+                refine_pose(observed, matrix, rotation, shift.ravel() - rotation @ centroid, centroid)
             )
-            if np.isfinite(cost) and (best is None or cost < best.misfit):
-                best = PoseFit(rotation, position - rotation @ centroid, np.linalg.inv(information), cost)
-    return best
+    return min((fit for fit in fits if np.isfinite(fit.misfit)), key=lambda fit: fit.misfit, default=None)
 
 
-def _refine(
-    points: np.ndarray,
-    pixels: np.ndarray,
-    whiteners: np.ndarray,
+def whiten(covariances: np.ndarray) -> np.ndarray:
+    return np.linalg.cholesky(np.linalg.inv(covariances)).swapaxes(1, 2)
+
+
+def refine_pose(
+    observed: Observations,
     matrix: np.ndarray,
     rotation: np.ndarray,
-    position: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """Gauss-Newton on the Cauchy loss, for as long as it helps."""
-    information, gradient, cost = _normal_equations(points, pixels, whiteners, matrix, rotation, position)
+    translation: np.ndarray,
+    center: np.ndarray,
+) -> PoseFit:
+    """Gauss-Newton on the Cauchy loss, for as long as it helps. The pose turns about the object point `center`."""
+    arrays = map(np.ascontiguousarray, (observed.points - center, *observed[1:], matrix))
+    linearize = partial(_normal_equations, *arrays)
+    rotation, position = np.ascontiguousarray(rotation), translation + rotation @ center
+    information, gradient, cost = linearize(rotation, position)
     for _ in range(20):
         step = -np.linalg.solve(information, gradient)
         moved = cv2.Rodrigues(step[:3])[0] @ rotation, position + step[3:]
-        trial = _normal_equations(points, pixels, whiteners, matrix, *moved)
-        if not trial[2] < cost - 1e-5:
+        trial = linearize(*moved)
+        if not trial[2] < cost - 1e-4:
             break
         (rotation, position), (information, gradient, cost) = moved, trial
-    return rotation, position, information, cost
+    return PoseFit(rotation, position - rotation @ center, np.linalg.inv(information), cost)
 
 
 @njit(cache=True, nogil=True)

@@ -16,7 +16,7 @@ from purse_ros.network.model import PoseNetwork, choose_device
 from purse_ros.network.views import Pyramid, to_frame
 
 _SCALES = (1, 1 / 3)  # The second look finds objects that fill much of the frame.
-_LARGE = 28  # pixels; the second look keeps no smaller box
+_LARGE = 24  # pixels; the second look keeps no smaller box
 _MAX_CANDIDATES = 8  # for each object and scale
 
 
@@ -26,14 +26,13 @@ class Reading:
 
     index: int
     view: np.ndarray
-    presence: float
+    crop: np.ndarray  # (S,S,3) uint8
+    presence: float  # a logit
     peaks: np.ndarray  # (K,2), in the crop
     moments: np.ndarray  # (K,2,2)
     peak_values: np.ndarray  # (K,)
     mask: np.ndarray  # (h,w) logits
     votes: np.ndarray  # (K,2,h,w)
-    coordinates: np.ndarray  # (3,h,w)
-    log_spread: np.ndarray  # (h,w)
 
     def ellipses(self) -> Ellipses:
         return self._in_frame(Ellipses(self.peaks, self.moments))
@@ -98,9 +97,10 @@ class Inference:
         with _true_float32():
             indices = self._tensor(np.array([index for index, _ in requests]))
             output = self._network.read_crops(*self._network.features(self._tensor(crops), indices), indices)
-            presence = output.presence.gather(1, indices[:, None])[:, 0].sigmoid().tolist()
-            fields = (output.mask, output.votes, output.coordinates, output.log_spread)
+            presence = output.presence.gather(1, indices[:, None])[:, 0].tolist()
+            fields = (output.mask, output.votes)
             columns = (
+                crops,
                 presence,
                 *decode_heatmaps(output.heatmaps),
                 *(field.cpu().numpy() for field in fields),

@@ -15,8 +15,8 @@ from purse_ros.srv import CheckClearance, CheckTolerance
 class ExamplePlanner(Node):
     def __init__(self) -> None:
         super().__init__("example_planner")
-        self._max_angle = math.radians(self.declare_parameter("max_degrees", 20.0).value)
-        self._max_distance = self.declare_parameter("max_distance", 0.08).value
+        self._max_angle = math.radians(self.declare_parameter("max_degrees", 10.0).value)
+        self._max_distance = self.declare_parameter("max_distance", 0.02).value
         self._wall_depth = self.declare_parameter("wall_depth", 1.5).value
         # The clients have a group of their own, so that their answers arrive while a callback awaits them.
         group = ReentrantCallbackGroup()

@@ -21,7 +21,17 @@ def describe(name: str, bop_id: int, mesh: Mesh, symmetry: Symmetry, keypoints: 
     hull = _enclosing_polytope(vertices)
     extremes = vertices[[np.argmax(vertices @ direction) for direction in _spread_directions(500)]]
     chosen, surface, hull = (array.round(_DECIMALS) for array in (chosen, samples[:_SURFACE_POINTS], hull))
-    return ObjectModel(name, bop_id, chosen, surface, hull, float(pdist(extremes).max()), symmetry)
+    return ObjectModel(
+        name,
+        bop_id,
+        chosen,
+        surface,
+        hull,
+        mesh.coarse.vertices,
+        mesh.coarse.faces,
+        float(pdist(extremes).max()),
+        symmetry,
+    )
 
 
 def sample_surface(mesh: Mesh, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

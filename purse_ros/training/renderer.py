@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
+from purse_ros.geometry.raster import DepthBuffer
 from purse_ros.training.mesh import Mesh
-
-_NEAR = 1e-3
 
 
 @dataclass(frozen=True)
@@ -27,30 +26,23 @@ class Finish:
     shininess: int
 
 
-class Canvas:
+class Canvas(DepthBuffer):
     def __init__(self, camera_matrix: np.ndarray, width: int, height: int) -> None:
-        self.camera_matrix = camera_matrix
-        self._intrinsics = camera_matrix[[0, 1, 0, 1], [0, 1, 2, 2]].astype(np.float32)
-        self.inverse_depth = np.zeros((height, width), np.float32)
-        self.owner = np.full((height, width), -1, np.int32)  # which `draw` call each pixel shows
-        self._face = np.zeros((height, width), np.int32)
+        super().__init__(camera_matrix, width, height)
         self._drawn: list[tuple[Mesh, np.ndarray, np.ndarray, Finish]] = []
 
     def draw(self, mesh: Mesh, pose: np.ndarray, finish: Finish) -> None:
         """`pose` (4,4) maps the mesh into the camera's frame, and may scale it."""
-        points = _transform(mesh.vertices, pose.astype(np.float32))
-        _rasterize(
-            points, mesh.faces, self._intrinsics, len(self._drawn), self.inverse_depth, self.owner, self._face
-        )
+        points = self.add(mesh.vertices, mesh.faces, pose)
         self._drawn.append((mesh, pose, points, finish))
 
     def shade(self, image: np.ndarray, lighting: Lighting) -> None:
         """Paint what was drawn onto `image`, (H,W,3) float32."""
         for index, (mesh, pose, points, finish) in enumerate(self._drawn):
             pixels = np.flatnonzero(self.owner == index)
-            faces = self._face.ravel()[pixels]
+            faces = self.face.ravel()[pixels]
             weights, sides, rays = _intersect(
-                points, mesh.faces, faces, pixels, image.shape[1], self._intrinsics
+                points, mesh.faces, faces, pixels, image.shape[1], self.intrinsics
             )
             normals = _normals(mesh.corner_normals, np.linalg.inv(pose[:3, :3]), faces, weights, sides)
             albedo = surface_colors(mesh, faces, weights)
@@ -69,50 +61,6 @@ class Canvas:
 def surface_colors(mesh: Mesh, faces: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The colours (N,3) at barycentric `weights` (N,3) on `faces` (N,)."""
     return _albedo(mesh.faces, mesh.colors, mesh.uv, mesh.face_textures, mesh.textures, faces, weights)
-
-
-@njit(cache=True, fastmath=True)
-def _transform(vertices: np.ndarray, pose: np.ndarray) -> np.ndarray:
-    points = np.empty_like(vertices)
-    for v in range(len(vertices)):
-        x, y, z = vertices[v, 0], vertices[v, 1], vertices[v, 2]
-        for row in range(3):
-            points[v, row] = pose[row, 0] * x + pose[row, 1] * y + pose[row, 2] * z + pose[row, 3]
-    return points
-
-
-@njit(cache=True, fastmath=True, error_model="numpy")
-def _rasterize(
-    points: np.ndarray,
-    faces: np.ndarray,
-    intrinsics: np.ndarray,
-    index: int,
-    inverse_depth: np.ndarray,
-    owner: np.ndarray,
-    face: np.ndarray,
-) -> None:
-    height, width = owner.shape
-    u, v, w = np.empty(len(points)), np.empty(len(points)), np.empty(len(points))
-    for i in range(len(points)):
-        w[i] = 1 / points[i, 2] if points[i, 2] > _NEAR else -1.0
-        u[i] = intrinsics[0] * points[i, 0] * w[i] + intrinsics[2]
-        v[i] = intrinsics[1] * points[i, 1] * w[i] + intrinsics[3]
-    for f in range(len(faces)):
-        a, b, c = faces[f, 0], faces[f, 1], faces[f, 2]
-        left = max(int(np.ceil(min(u[a], u[b], u[c]))), 0)
-        right = min(int(np.floor(max(u[a], u[b], u[c]))), width - 1)
-        top = max(int(np.ceil(min(v[a], v[b], v[c]))), 0)
-        bottom = min(int(np.floor(max(v[a], v[b], v[c]))), height - 1)
-        area = (u[b] - u[a]) * (v[c] - v[a]) - (u[c] - u[a]) * (v[b] - v[a])
-        if (left > right) | (top > bottom) | (abs(area) < 1e-9) | (min(w[a], w[b], w[c]) < 0):
-            continue
-        for y in range(top, bottom + 1):
-            for x in range(left, right + 1):
-                at_a = ((u[b] - x) * (v[c] - y) - (u[c] - x) * (v[b] - y)) / area
-                at_b = ((u[c] - x) * (v[a] - y) - (u[a] - x) * (v[c] - y)) / area
-                nearness = at_a * w[a] + at_b * w[b] + (1 - at_a - at_b) * w[c]
-                if (min(at_a, at_b, 1 - at_a - at_b) >= -1e-9) & (nearness > inverse_depth[y, x]):
-                    inverse_depth[y, x], owner[y, x], face[y, x] = nearness, index, f
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")

@@ -1,0 +1,107 @@
+"""Starting ROS processes and talking to them, for the tests and the benchmarks."""
+
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import rclpy
+from builtin_interfaces.msg import Time
+from rclpy.executors import SingleThreadedExecutor
+from sensor_msgs.msg import CameraInfo, Image
+from std_msgs.msg import Header
+
+from purse_ros.msg import PurseArray
+from purse_ros.ros.messages import camera_message, image_message
+
+
+class Graph:
+    """The test's own node, and the processes that it starts, in a namespace that nothing else uses."""
+
+    def __init__(self, folder):
+        self.namespace, self.folder, self.processes = f"/test_{uuid.uuid4().hex}", folder, []
+        self.context = rclpy.Context()
+        rclpy.init(context=self.context)
+        self.node = rclpy.create_node("tester", namespace=self.namespace, context=self.context)
+        self.executor = SingleThreadedExecutor(context=self.context)
+        self.executor.add_node(self.node)
+        self.received, self.clients, self.stamps = [], {}, itertools.count(1000)
+        self.node.create_subscription(PurseArray, "purse_node/purses", self.received.append, 100)
+
+    def start(self, program, *args, **parameters):
+        settings = [word for name, value in parameters.items() for word in ("-p", f"{name}:={value}")]
+        command = [
+            Path(sys.executable).with_name(program),
+            *args,
+            "--ros-args",
+            "-r",
+            f"__ns:={self.namespace}",
+        ]
+        with (self.folder / "log").open("a") as log:
+            environment = {**os.environ, "ROS_LOG_DIR": str(self.folder)}
+            self.processes.append(
+                subprocess.Popen([*command, *settings], stdout=log, stderr=log, env=environment)
+            )
+        return self.processes[-1]
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    def wait(self, condition, seconds=240):
+        deadline = time.monotonic() + seconds
+        while not (result := condition()):
+            assert time.monotonic() < deadline, self.log
+            assert not any(process.poll() for process in self.processes), self.log
+            self.executor.spin_once(0.05)
+        return result
+
+    def connect_camera(self, qos=10):
+        self.images = self.node.create_publisher(Image, "image", qos)
+        self.infos = self.node.create_publisher(CameraInfo, "camera_info", 10)
+        self.wait(lambda: self.images.get_subscription_count() and self.infos.get_subscription_count())
+
+    def publish(self, rgb, camera):
+        header = Header(stamp=Time(sec=next(self.stamps), nanosec=7), frame_id="optical")
+        self.infos.publish(camera_message(camera, header))
+        self.images.publish(image_message(rgb, header))
+        return header
+
+    def show(self, rgb, camera):
+        """Publish the picture until the node answers it, which may take discovery some tries."""
+        headers = []
+
+        def answered():
+            due = time.monotonic() + 3
+            headers.append(self.publish(rgb, camera))
+            self.wait(
+                lambda: time.monotonic() > due or (self.received and self.received[-1].header == headers[-1])
+            )
+            return self.received and self.received[-1].header == headers[-1]
+
+        self.wait(answered)
+        return self.received[-1]
+
+    def ask(self, kind, name, **fields):
+        if name not in self.clients:
+            self.clients[name] = self.node.create_client(kind, f"purse_node/{name}")
+        self.wait(self.clients[name].service_is_ready)
+        future = self.clients[name].call_async(kind.Request(**fields))
+        self.wait(future.done, 60)
+        return future.result()
+
+    def close(self):
+        for process in self.processes:
+            process.send_signal(signal.SIGINT)
+        try:
+            for process in self.processes:
+                process.wait(30)
+        finally:
+            for process in self.processes:
+                process.kill()
+            self.node.destroy_node()
+            self.context.shutdown()
