@@ -115,6 +115,12 @@ def measure(cases: list[Case]) -> dict[str, str]:
     }
 
 
+def print_columns(columns: dict[str, dict[str, str]]) -> None:
+    print("| Median | " + " | ".join(columns) + " |\n" + "|---" * (len(columns) + 1) + "|")
+    for name in next(iter(columns.values())):
+        print(f"| {name} | " + " | ".join(column[name] for column in columns.values()) + " |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", type=int, default=200, help="sets of each kind")
@@ -130,10 +136,7 @@ def main() -> None:
         "The same, cut": lmo_cases(arguments.sets, 16, (5, 50), True, arguments.seed),
         "Duck, repeated": iter([(purse, (record["rotation"], record["translation"]))] * 20),
     }
-    columns = [measure(list(cases)) for cases in kinds.values()]
-    print("| Median | " + " | ".join(kinds) + " |\n" + "|---" * (len(kinds) + 1) + "|")
-    for name in columns[0]:
-        print(f"| {name} | " + " | ".join(column[name] for column in columns) + " |")
+    print_columns({kind: measure(list(cases)) for kind, cases in kinds.items()})
     bounds, seconds = timed(purse.bounds, record["rotation"], record["translation"], 0.01)
     print(
         f"\nDuck at 1%, {seconds * 1e3:.1f} ms: {np.degrees(bounds.rotation_attained):.2f}° to "
