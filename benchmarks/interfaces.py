@@ -25,6 +25,8 @@ from purse_ros.srv import CheckClearance, CheckMembership, CheckTolerance, GetRe
 from purse_ros.training.demo_object import BOP_ID, tugboat
 from purse_ros.training.simulator import simulate
 
+LMO = Path(__file__).resolve().parents[1] / "models" / "lmo"
+
 
 def seconds(function: Callable[..., object], *arguments: object, **options: object) -> float:
     start = time.perf_counter()
@@ -75,7 +77,7 @@ def main() -> None:
         ("demo", "demo", list(islice(simulate({BOP_ID: tugboat()}, seed=11), 40))),
         (
             "LM-O",
-            str(Path(__file__).resolve().parents[1] / "models" / "lmo"),
+            str(LMO),
             list(islice(BopFolder(DATA / "lmo"), 40)),
         ),
     ):

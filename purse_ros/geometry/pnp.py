@@ -58,8 +58,8 @@ def refine_pose(
     center: np.ndarray,
 ) -> PoseFit:
     """Gauss-Newton on the Cauchy loss, for as long as it helps. The pose turns about the object point `center`."""
-    arrays = map(np.ascontiguousarray, (observed.points - center, *observed[1:], matrix))
-    linearize = partial(_normal_equations, *arrays)
+    points, pixels, whiteners, matrix = map(np.ascontiguousarray, (*observed, matrix))
+    linearize = partial(_normal_equations, points - center, pixels, whiteners, matrix)
     rotation, position = np.ascontiguousarray(rotation), translation + rotation @ center
     information, gradient, cost = linearize(rotation, position)
     for _ in range(20):
