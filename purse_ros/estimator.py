@@ -52,6 +52,10 @@ class Estimator:
 
     def __call__(self, rgb: np.ndarray, camera: Camera) -> list[Estimate]:
         """`rgb` is (H,W,3) uint8. An object that is not detected has no estimate."""
+        if not isinstance(camera, Camera):
+            raise ValueError(
+                "the camera must be a Camera(camera_matrix, width, height), from purse_ros.geometry."
+            )
         void_reason = self.void_reason(camera)
         estimates = []
         for prediction in self.predictor(rgb, camera):

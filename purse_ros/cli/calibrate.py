@@ -47,3 +47,4 @@ def run(args: argparse.Namespace) -> None:
     print(
         f"Wrote {path} from {len(records)} distinct {'rendered' if calibration.simulated else 'real'} frames."
     )
+    print("Any network can be calibrated, however poor. `purse evaluate` shows how large its sets are.")

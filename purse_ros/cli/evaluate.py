@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
     if stored and fresh:
         reused = len(records) - len(fresh)
         trials = [(stored, fresh)]
-        method = f"The bundle's calibration on {len(fresh)} frames; {reused} that made it are left out."
+        method = f"Testing the stored calibration on {len(fresh)} frames; {reused} that made it are left out."
     else:
         trials = random_splits(bundle, records, _SPLITS, np.random.default_rng(0))
         held_out = len(trials[0][1])

@@ -83,7 +83,8 @@ def run(args: argparse.Namespace) -> None:
         print(f"Saved. Go on with: {resume}")
     else:
         bundle.save(out)
-        print(f"Wrote {args.out}. Next: purse calibrate {shlex.quote(str(args.out))} DATA")
+        print(f"Wrote {args.out}. {state.name} is needed only to train it for longer.")
+        print(f"Next: purse calibrate {shlex.quote(str(args.out))} DATA")
 
 
 def _start(args: argparse.Namespace, state: Path, resume: str) -> None:

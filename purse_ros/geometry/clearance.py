@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.optimize import linprog
+from scipy.optimize import linprog, nnls
 
 from purse_ros.geometry.answers import Answer, Reach, Verdict
 from purse_ros.geometry.body import Body
@@ -153,6 +153,11 @@ def _widest_gap(heights: Array) -> tuple[Array, float]:
 def decide_clearance(
     body: Body, symmetries: Array, points: Array, obstacle: tuple[Array, Array], work_limit: int
 ) -> Answer:
+    # Farkas' lemma: the obstacle is empty when a weighted sum of its faces reads 0 <= -1.
+    if nnls(np.column_stack(obstacle).T, np.array([0.0, 0.0, 0.0, -1.0]))[1] < 1e-9:
+        raise ValueError(
+            "the obstacle holds no point. Its normals must point out of it: normal · x <= offset inside"
+        )
     sweep = _Sweep(body, symmetries, points, work_limit)
     member = sweep.search.member
     if member is None or not body.base.holds(member):

@@ -21,6 +21,7 @@ WORK_LIMIT = 20_000
 """The default number of cells of rotations that one query may solve. A cell takes a few microseconds."""
 
 _PROJECTIONS_AT_ONCE = 1 << 16
+_SURELY_DEGREES = 4.0  # Leaves room for π with a margin.
 
 
 class Purse:
@@ -98,7 +99,7 @@ class Purse:
         """
         from purse_ros.geometry.p3p import sample_p3p
 
-        return sample_p3p(self._base, _checked_count("trials", trials), rng)
+        return sample_p3p(self._base, _checked_count("trials", trials), np.random.default_rng(rng))
 
     def sample(self, count: int, rng: np.random.Generator) -> Pose:
         """`count` members spread uniformly over the base set, or none if none is found.
@@ -109,7 +110,9 @@ class Purse:
         """
         from purse_ros.geometry.sampling import sample_uniformly
 
-        return sample_uniformly(self._body, _checked_count("count", count), rng, WORK_LIMIT)
+        return sample_uniformly(
+            self._body, _checked_count("count", count), np.random.default_rng(rng), WORK_LIMIT
+        )
 
     def approximate_size(self, rotation: ArrayLike, translation: ArrayLike, samples: Pose) -> ApproximateSize:
         """How far `samples` (rotations, translations) lie from a pose, modulo symmetry.
@@ -155,6 +158,8 @@ class Purse:
 
         pose, work = checked_pose(rotation, translation), _checked_count("work_limit", work_limit)
         limits = checked_radius("max_angle", max_angle), checked_radius("max_distance", max_distance)
+        if _SURELY_DEGREES < limits[0] < math.inf:
+            raise ValueError(f"max_angle is {max_angle}, far over π. Give radians, or inf for no limit")
         return decide_within(self._body, self.symmetries, pose, limits, work)
 
     def reach(

@@ -27,7 +27,7 @@ class CameraInput:
         self._changed = threading.Condition()
         self._newest: tuple[Image, float] | None = None
         self._infos: deque[CameraInfo] = deque(maxlen=64)
-        self._closed = self._heard = False
+        self._closed = self._heard = self._heard_before = False
         self._image = _MatchedSubscription(node, Image, "image", self._on_image, latched=False)
         self._info = _MatchedSubscription(node, CameraInfo, "camera_info", self._on_info, latched=True)
         # By ROS's convention, a rectified topic has `rect` in its name, as in image_rect_color.
@@ -63,12 +63,13 @@ class CameraInput:
             self._changed.notify()
 
     def _report_silence(self) -> None:
-        if not (self._heard and self._infos):
+        # Camera info is missed only after a whole period of images, since either may be discovered first.
+        if not self._heard or (self._heard_before and not self._infos):
             topic = self._info.topic if self._heard else self._image.topic
             self._node.get_logger().warning(
                 f"Nothing came on {topic} in {_SILENCE_SECONDS:g} s. Is that the camera's topic?"
             )
-        self._heard = False
+        self._heard, self._heard_before = False, self._heard
 
 
 class _MatchedSubscription:

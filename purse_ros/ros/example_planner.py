@@ -32,9 +32,11 @@ class ExamplePlanner(Node):
         if self._tolerance.service_is_ready() and self._clearance.service_is_ready():
             for purse in message.purses:
                 objection = await self._objection(purse, message.header)
-                self.get_logger().info(
-                    f"{purse.object_name}: {f'look again, {objection}' if objection else 'grasp'}"
+                size = (
+                    f"{math.degrees(purse.bounds.rotation):.0f} deg, {purse.bounds.translation * 1000:.0f} mm"
                 )
+                decision = f"look again, as {objection}" if objection else "grasp"
+                self.get_logger().info(f"{purse.object_name} within {size}: {decision}")
 
     async def _objection(self, purse: Purse, header: Header) -> str:
         if purse.status != Purse.OK:
@@ -50,10 +52,7 @@ class ExamplePlanner(Node):
             )
         )
         if close.verdict != close.HOLDS:
-            return (
-                close.message
-                or f"it may be {math.degrees(purse.bounds.rotation):.0f}° and {purse.bounds.translation:.3f} m off"
-            )
+            return close.message or "the grasp may miss"
 
         # Is all of the object in front of the wall, which fills z >= wall_depth?
         clear = await self._clearance.call_async(

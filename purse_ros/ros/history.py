@@ -51,9 +51,7 @@ class History:
             if nanoseconds(result.header.stamp) == stamp:
                 return result
         if stamp < nanoseconds(results[0].header.stamp):
-            raise Unanswerable(
-                Status.STALE, f"that stamp is older than the {len(results)} frames that are kept."
-            )
+            raise Unanswerable(Status.STALE, "that stamp is older than every frame that is kept.")
         raise Unanswerable(
             Status.NO_FRAME, "no frame with that stamp was processed. Use a stamp from ~/purses."
         )

@@ -24,7 +24,7 @@ class PurseNode(Node):
         self._history = History(settings.pop("history"), settings.pop("max_age"))
         self._estimator = Estimator.load(**{**settings, "delta": settings["delta"] or None})
         self.get_logger().info(
-            "Loading kernels. The first start after installing compiles them, in a minute or so."
+            "Loading kernels. The first start after installing compiles them, in up to a minute."
         )
         self._estimator.warm_up()
 

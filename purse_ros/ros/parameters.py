@@ -1,5 +1,6 @@
 """The node's parameters. `config/purse_node.yaml` repeats them for users."""
 
+import difflib
 from typing import Any
 
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
@@ -27,6 +28,12 @@ PARAMETERS: dict[str, tuple[Any, tuple[Any, Any] | None, str]] = {
 
 def declare_parameters(node: Node) -> dict[str, Any]:
     """They are read-only, so that setting one never seems to work while changing nothing."""
+    for name in node._parameter_overrides:  # rclpy passes over a name that is never declared.
+        meant = difflib.get_close_matches(name, PARAMETERS, 1, 0.75)
+        if meant and name not in PARAMETERS:
+            raise ValueError(f"there is no parameter {name}. Did you mean {meant[0]}?")
+        if not (meant or node.has_parameter(name)):
+            node.get_logger().warning(f"The parameter {name} is not one of this node's, and has no effect.")
     values = {}
     for name, (default, limits, description) in PARAMETERS.items():
         descriptor = ParameterDescriptor(description=description, read_only=True)
@@ -38,8 +45,9 @@ def declare_parameters(node: Node) -> dict[str, Any]:
             values[name] = node.declare_parameter(name, default, descriptor).value
         except ParameterException as error:
             span = f" from {limits[0]} to {limits[1]}" if limits else ""
+            point = ", with a decimal point" if isinstance(default, float) else ""
             raise ValueError(
-                f"the parameter {name} must be a {type(default).__name__}{span}, such as {default!r}."
+                f"the parameter {name} must be of type {type(default).__name__}{span}{point}, such as {default!r}."
             ) from error
     if not values["bundle"]:
         raise ValueError("no bundle was given. Set the parameter `bundle` to a calibrated bundle's folder.")

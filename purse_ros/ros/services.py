@@ -108,6 +108,8 @@ def _clearance(request: CheckClearance.Request, response: Any) -> Callable[[list
 def _reach(request: GetReach.Request, response: Any) -> Callable[[list[Estimate]], None]:
     _check_count("directions", request.directions, 1, MAX_DIRECTIONS)
     directions = messages.read_vectors(request.directions)
+    if not np.allclose(np.linalg.norm(directions, axis=1), 1, rtol=0, atol=0.01):
+        raise ValueError("each direction must be of unit length, so that its reach is in metres.")
 
     def answer(estimates: list[Estimate]) -> None:
         reaches = [estimate.reach(directions) for estimate in estimates]

@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -46,7 +47,7 @@ def start(job: Job, folder: Path, initial: Bundle | None) -> None:
 
 
 def train(job: Job, folder: Path, device: torch.device, seconds: float = float("inf")) -> Bundle | None:
-    """Go on from the checkpoint in `folder`. Returns the bundle, or `None` if the time ran out first."""
+    """Go on from the checkpoint in `folder`. Returns the bundle, or `None` if time or Ctrl-C ended it first."""
     deadline = time.monotonic() + seconds
     torch.set_flush_denormal(True)
     cv2.setNumThreads(0)
@@ -66,9 +67,10 @@ def train(job: Job, folder: Path, device: torch.device, seconds: float = float("
     loader = DataLoader(batches, batch_size=None, sampler=range(step, job.steps), num_workers=workers)
     averages: dict[str, float] = {}
     saved = time.monotonic()
-    with tqdm(
+    progress = tqdm(
         initial=step, total=job.steps, desc="training", unit="step", mininterval=2, smoothing=0.05
-    ) as progress:
+    )
+    with progress, suppress(KeyboardInterrupt):
         for since_start, (crops, tiles) in enumerate(loader, 1):
             losses = batch_losses(network, crops, tiles)
             total = torch.stack(list(losses.values())).sum()
@@ -85,11 +87,14 @@ def train(job: Job, folder: Path, device: torch.device, seconds: float = float("
             progress.set_postfix(averages, refresh=False)
             progress.update()
             now = time.monotonic()
-            if step == job.steps or now > min(deadline, saved + _SAVE_SECONDS):
+            if now > deadline:
+                break
+            if now > saved + _SAVE_SECONDS:
                 write_whole(folder / CHECKPOINT, network.to_safetensors({"step": str(step)}))
                 saved = now
-            if step < job.steps and now > deadline:
-                return None
+    write_whole(folder / CHECKPOINT, network.to_safetensors({"step": str(step)}))
+    if step < job.steps:
+        return None
     return Bundle(job.models, job.settings, network.to_safetensors(), job.trained_frames)
 
 

@@ -131,6 +131,8 @@ def test_an_obstacle_between_the_points_is_never_cleared(purse):
         (lambda purse: purse.reach(np.empty((0, 3)), FACES), "at least one point"),
         (lambda purse: purse.reach(BOX, [[0, 0, 0]]), "zero vector"),
         (lambda purse: purse.within(*HOME, np.nan, 1), "max_angle"),
+        (lambda purse: purse.within(*HOME, 10, 1), "radians"),
+        (lambda purse: purse.clear_of(BOX, *(-part for part in cube(HOME[1], 0.2))), "holds no point"),
         (lambda purse: purse.within(2 * HOME[0], HOME[1], 1, 1), "orthonormal"),
         (lambda purse: purse.clear_of(BOX, FACES, [0]), "offsets must have shape"),
         (lambda purse: purse.clear_of(BOX, np.empty((0, 3)), []), "at least one normal"),

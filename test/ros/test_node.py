@@ -105,6 +105,8 @@ def test_a_wall_is_clear_beyond_the_reach_and_not_before_it(running, easy_frame,
         < reach.attained[0]
         <= reach.reaches[0]
     )
+    doubled = running.ask(GetReach, "get_reach", object_name="tugboat", directions=[Vector3(z=2.0)])
+    assert doubled.status == Status.BAD_REQUEST
     assert list(membership(running, reach.witnesses).inside) == [True]
     for depth, verdict in ((reach.reaches[0] + 0.005, "HOLDS"), (reach.attained[0] - 0.01, "FAILS")):
         wall = {"normals": [Vector3(z=-1.0)], "offsets": [-depth]}
@@ -153,7 +155,8 @@ def test_an_empty_set_then_a_stale_one_from_a_best_effort_camera(graph, bundle_c
         ({}, "no bundle"),
         ({"bundle": "nowhere"}, "nowhere/manifest.json is missing"),
         ({"bundle": "demo", "epsilon": 0.001}, "needs 999"),
-        ({"bundle": "demo", "epsilon": "high"}, "epsilon must be a float"),
+        ({"bundle": "demo", "epsilon": "high"}, "epsilon must be of type float"),
+        ({"bundle": "demo", "epsilom": 0.01}, "Did you mean epsilon"),
     ],
 )
 def test_a_wrong_start_is_one_line(graph, parameters, cause):
@@ -197,6 +200,6 @@ def test_the_demo_ends_by_itself_with_a_picture(tmp_path):
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=400, check=False)
     assert result.returncode == 0, result.stderr
     assert "running coverage" in result.stdout
-    assert "[example_planner] tugboat: " in result.stderr
+    assert "[example_planner] tugboat within " in result.stderr
     assert "Traceback" not in result.stderr
     assert (tmp_path / "purse_demo.png").stat().st_size > 50_000
