@@ -63,7 +63,7 @@ class NetworkSettings:
     crop_size: int = 112  # pixels a side
     crop_padding: float = 1.25  # the crop's side over the object's longer side
     detector_pixels: int = 320 * 240  # the area to which a frame is resized for the detector
-    min_confidence: float = 0.17  # from which a set is published; doubtful ones get large sets
+    min_confidence: float = 0.13  # from which a set is published; doubtful ones get large sets
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,7 +26,8 @@ _MIN_FURTHER_CONFIDENCE = (
     0.9  # A wrong set counts against coverage, so a second instance must be plain to see.
 )
 # The pose score scales the keypoints, the angle and the distance each by factor / confidence^power.
-_FACTORS, _POWERS = np.array([2.4, 1.9, 0.8]), np.array([2.4, 0.8, 1.8])
+_FACTORS, _POWERS = np.array([3.2, 1.9, 0.8]), np.array([5.0, 1.6, 4.5])
+_MAX_WIDENING = 200.0  # By then a set says nothing.
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Prediction:
         centers, shapes = self.reading.ellipses()
         if score == "ellipse":
             return UnitSet(Ellipses(centers, shapes))
-        scales = _FACTORS / self.confidence**_POWERS
+        scales = _FACTORS * np.minimum(self.confidence**-_POWERS, _MAX_WIDENING)
         angle, distance = scales[1:] * np.sqrt(self.fit.covariance.diagonal().reshape(2, 3).sum(axis=1))
         ball = PoseBall(self.fit.rotation, self.fit.translation, angle, distance)
         return UnitSet(Ellipses(centers, shapes * scales[0] ** 2), ball)
@@ -135,7 +136,7 @@ class Predictor:
 def _confidence(reading: Reading, agreement: float) -> float:
     """About the chance that the object is there: by the network's word, sharp heatmaps, and an outline that fits."""
     spread = np.log(np.linalg.det(reading.moments)).mean() / 4
-    return float(expit(2.9 + 0.23 * reading.presence - 2.05 * spread + 3.6 * agreement))
+    return float(expit(1.5 + 0.26 * reading.presence - 1.5 * spread + 3.7 * agreement))
 
 
 def _same_place(first: Reading, second: Reading) -> bool:
