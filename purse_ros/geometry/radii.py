@@ -12,7 +12,7 @@ from purse_ros.geometry.poses import Array, Pose
 from purse_ros.geometry.search import NO_POINTS, NO_REFERENCES, Search
 from purse_ros.geometry.symmetry import errors_modulo, errors_of_copies, orbit_of
 
-_GROUP_WITHIN = 0.05
+_GROUP_WITHIN = 0.1
 """A list of symmetries farther than this angle from a group is not used to tighten bounds."""
 
 _REACH_SHARE = 0.6

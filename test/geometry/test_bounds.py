@@ -158,3 +158,12 @@ def test_warming_up_leaves_nothing_to_compile():
     purse.sample(5, np.random.default_rng(0))
     purse.clear_of(CORNERS, np.vstack([np.eye(3), -np.eye(3)]), np.r_[HOME[1], -HOME[1]] + 0.001)
     assert [len(kernel.signatures) for kernel in kernels] == [1] * len(kernels)
+
+
+def test_a_half_turn_that_is_a_degree_and_a_half_short_still_gives_tight_bounds():
+    """As in LM-O's glue, whose published symmetry is 178.5°."""
+    symmetries = np.array([np.eye(4), np.eye(4)])
+    symmetries[1, :3, :3] = turn([0, 0, np.radians(178.45)])
+    purse = discs(CORNERS, *HOME, 300, symmetries=symmetries, cut=PoseCut(*HOME, np.radians(140), 0.3))
+    bounds = purse.bounds(*HOME)
+    assert bounds.rotation_attained <= bounds.rotation <= 1.05 * bounds.rotation_attained
