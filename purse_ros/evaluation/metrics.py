@@ -9,8 +9,9 @@ from purse_ros.conformal.calibration import Calibration, Rule
 from purse_ros.estimate import Estimate
 from purse_ros.estimator import conformalize
 from purse_ros.evaluation.records import Record, Sighting, calibrate
-from purse_ros.geometry import Verdict, angle_between
+from purse_ros.geometry import Verdict
 from purse_ros.geometry.camera import project
+from purse_ros.geometry.symmetry import errors_of_copies
 
 RECALL_PIXELS = 5.0
 _CALIBRATION_SHARE = 2 / 3
@@ -93,8 +94,6 @@ def evaluate(
         tally.answered += [number < len(sighting.predictions) for number in range(len(sighting.truths))]
         if not len(sighting.truths):
             tally.ghost.append(bool(sighting.predictions))
-    if not any(tally.answered):
-        trials = trials[:measured]
     for number, (calibration, held_out) in enumerate(trials):
         sightings = [
             entry.sightings[model.name] for entry in held_out if len(entry.sightings[model.name].truths)
@@ -156,7 +155,9 @@ def _compare(model: ObjectModel, truth: np.ndarray, estimate: Estimate) -> tuple
             project(model.surface, copies[:, :3, :3], copies[:, :3, 3], matrix) - seen, axis=-1
         )
     pixels = np.nan_to_num(gaps.mean(axis=1), nan=np.inf)
-    angles, distances = _errors(copies, estimate)
+    angles, distances = errors_of_copies(
+        (truth[:3, :3], truth[:3, 3]), estimate.pose, model.symmetry.transforms
+    )
     best = angles.argmin()
     return (
         pixels.min(),
@@ -172,22 +173,14 @@ def _measure_grasps(
     tally: Tally, model: ObjectModel, sighting: Sighting, estimates: list[Estimate], grasp: Grasp
 ) -> None:
     """A planner that looks again until the set is small enough acts on a selection of the sets."""
-    copies = (sighting.truths[:, None] @ model.symmetry.transforms).reshape(-1, 4, 4)
+    truths = sighting.truths[:, :3, :3], sighting.truths[:, :3, 3]
     for estimate in estimates:
         graspable = (
             estimate.pose is not None
             and estimate.within(*estimate.pose, grasp.angle, grasp.distance).verdict is Verdict.HOLDS
         )
         tally.graspable.append(graspable)
-        if graspable:
-            angles, distances = _errors(copies, estimate)
-            tally.selected_miss.append(
-                not estimate.contains(sighting.truths[:, :3, :3], sighting.truths[:, :3, 3]).any()
-            )
+        if graspable and estimate.pose:
+            angles, distances = errors_of_copies(truths, estimate.pose, model.symmetry.transforms)
+            tally.selected_miss.append(not estimate.contains(*truths).any())
             tally.failed_grasp.append(not ((angles <= grasp.angle) & (distances <= grasp.distance)).any())
-
-
-def _errors(poses: np.ndarray, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
-    assert estimate.rotation is not None
-    distances = np.linalg.norm(poses[:, :3, 3] - estimate.translation, axis=1)
-    return angle_between(estimate.rotation, poses[:, :3, :3]), distances

@@ -1,7 +1,6 @@
 """`purse_node`: images in, pose sets out, and planners' queries answered meanwhile."""
 
 import threading
-from typing import Any
 
 from rclpy.node import Node
 
@@ -18,8 +17,8 @@ from purse_ros.ros.services import Services
 
 
 class PurseNode(Node):
-    def __init__(self, **options: Any) -> None:
-        super().__init__("purse_node", **options)
+    def __init__(self) -> None:
+        super().__init__("purse_node")
         settings = declare_parameters(self)
         self._history = History(settings.pop("history"), settings.pop("max_age"))
         self._estimator = Estimator.load(**{**settings, "delta": settings["delta"] or None})

@@ -10,6 +10,7 @@ from torch.utils.data import Dataset
 from purse_ros.bundle import NetworkSettings, ObjectModel
 from purse_ros.geometry.camera import project
 from purse_ros.network.boxes import bounding_square
+from purse_ros.network.decoding import cell_pixels
 from purse_ros.network.model import CELL_OFFSET, STRIDE
 from purse_ros.training.augment import photograph
 from purse_ros.training.backgrounds import random_patch
@@ -54,8 +55,8 @@ class Batches(Dataset):
         self._stage, self._models, self._settings, self._seed = stage, models, settings, seed
         self._real = real
         self._copies = max(len(model.symmetry.discrete) for model in models)
-        cells = np.arange(CELL_OFFSET, settings.crop_size, STRIDE)
-        self._cells = np.stack([*np.meshgrid(cells, cells), np.ones((len(cells),) * 2)], axis=-1)
+        side = settings.crop_size // STRIDE
+        self._cells = np.column_stack([cell_pixels(side), np.ones(side**2)]).reshape(side, side, 3)
 
     def __getitem__(self, step: int) -> tuple[Crop, Tile]:
         rng = np.random.default_rng([self._seed, step])
