@@ -1,6 +1,6 @@
 """The calibration file, which keeps raw scores so that ε and the score are chosen at run time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -82,6 +82,7 @@ class Calibration:
     cameras: list[dict[str, Any]]
     frames: list[str]  # a digest of each frame, so that none reports on this calibration
     distances: dict[str, dict[str, np.ndarray]]  # by object and score: (frames with a set, terms)
+    signs: list[dict[str, float]] = field(default_factory=list)  # what each frame showed without its labels
 
     def save(self, folder: Path) -> None:
         distances = {
@@ -116,6 +117,7 @@ class Calibration:
                 content["cameras"],
                 content["frames"],
                 distances,
+                content.get("signs", []),
             )
 
     def of(self, name: str, score: str) -> np.ndarray:

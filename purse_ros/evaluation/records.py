@@ -12,6 +12,7 @@ from purse_ros.conformal.scores import SCORES
 from purse_ros.datasets.frame import Frame
 from purse_ros.geometry import Camera
 from purse_ros.network.predictor import Prediction, Predictor
+from purse_ros.signs import frame_signs
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Record:
     digest: str
     camera: Camera
     sightings: dict[str, Sighting]  # by object
+    signs: dict[str, float]
 
 
 def record(
@@ -50,7 +52,7 @@ def record(
         if digest not in records:
             predictions = predictor(frame.rgb, frame.camera)
             sightings = {model.name: _sighting(model, frame, predictions, scores) for model in bundle.objects}
-            records[digest] = Record(digest, frame.camera, sightings)
+            records[digest] = Record(digest, frame.camera, sightings, frame_signs(frame.rgb, predictions))
     if not any(len(sighting.truths) for entry in records.values() for sighting in entry.sightings.values()):
         ids = ", ".join(f"{model.bop_id} ({model.name})" for model in bundle.objects)
         raise ValueError(
@@ -86,4 +88,5 @@ def calibrate(
         }
     cameras = {str(entry.camera.to_json()): entry.camera.to_json() for entry in records}
     digests = [entry.digest for entry in records]
-    return Calibration(bundle.fingerprint, simulated, list(cameras.values()), digests, distances)
+    signs = [entry.signs for entry in records]
+    return Calibration(bundle.fingerprint, simulated, list(cameras.values()), digests, distances, signs)
