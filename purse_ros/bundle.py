@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from purse_ros.conformal.scores import SCORES
 from purse_ros.files import checksum, reading_json, write_json, write_whole
 from purse_ros.symmetry import Symmetry
 
@@ -73,6 +74,10 @@ class Bundle:
     weights: bytes  # safetensors
     trained_frames: tuple[str, ...] = ()  # digests of real frames, which may neither calibrate nor report
     fingerprint: str = ""  # the checksum of the manifest that it was loaded from; a calibration is tied to it
+
+    @property
+    def scores(self) -> tuple[str, ...]:
+        return SCORES
 
     def save(self, folder: Path) -> None:
         write_whole(folder / WEIGHTS, self.weights)
