@@ -9,8 +9,8 @@ import safetensors.numpy
 from purse_ros.bundle import NetworkSettings, ObjectModel
 from purse_ros.datasets.bop import BopFolder
 from purse_ros.files import reading_json, write_json, write_whole
+from purse_ros.rendering.mesh import Mesh
 from purse_ros.training.backgrounds import paintings, read_photos
-from purse_ros.training.mesh import Mesh
 from purse_ros.training.real_frames import RealFrames
 from purse_ros.training.scenes import Stage
 

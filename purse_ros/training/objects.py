@@ -9,8 +9,8 @@ from pathlib import Path
 
 from purse_ros.bundle import ObjectModel
 from purse_ros.files import reading_json
+from purse_ros.rendering.mesh import Mesh
 from purse_ros.symmetry import Symmetry
-from purse_ros.training.mesh import Mesh
 from purse_ros.training.mesh_files import METRES_PER_UNIT, SUFFIXES, read_mesh
 from purse_ros.training.object_model import describe
 from purse_ros.training.symmetries import Shape, from_bop, parse_declarations

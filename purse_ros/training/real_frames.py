@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 from purse_ros.bundle import ObjectModel
 from purse_ros.datasets.frame import Frame
 from purse_ros.network.views import Pyramid, turn_towards
-from purse_ros.training.mesh import Mesh
-from purse_ros.training.renderer import Finish
+from purse_ros.rendering.mesh import Mesh
+from purse_ros.rendering.renderer import Finish
 from purse_ros.training.scenes import Item, Photo, Scene
 
 MAX_BYTES = 4 * 10**9

@@ -12,10 +12,10 @@ from purse_ros.geometry.camera import project
 from purse_ros.network.boxes import bounding_square
 from purse_ros.network.decoding import cell_pixels
 from purse_ros.network.model import CELL_OFFSET, STRIDE
+from purse_ros.rendering.renderer import Canvas
 from purse_ros.training.augment import photograph
 from purse_ros.training.backgrounds import random_patch
 from purse_ros.training.real_frames import RealFrames
-from purse_ros.training.renderer import Canvas
 from purse_ros.training.scenes import CLUTTER, Item, Scene, Stage
 
 CROPS, TILES = 24, 8  # in a batch

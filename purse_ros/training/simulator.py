@@ -6,10 +6,10 @@ import numpy as np
 
 from purse_ros.datasets.frame import Frame, Label
 from purse_ros.geometry import Camera
+from purse_ros.rendering.mesh import Mesh
+from purse_ros.rendering.renderer import Canvas
 from purse_ros.training.augment import photograph
 from purse_ros.training.backgrounds import paintings
-from purse_ros.training.mesh import Mesh
-from purse_ros.training.renderer import Canvas
 from purse_ros.training.scenes import CLUTTER, Stage
 
 CAMERA = Camera(np.array([[600, 0, 319.5], [0, 600, 239.5], [0, 0, 1]]), 640, 480)

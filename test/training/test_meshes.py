@@ -7,11 +7,11 @@ from PIL import Image
 from scipy.spatial import ConvexHull
 
 from purse_ros.geometry.camera import project
+from purse_ros.rendering.mesh import Mesh
+from purse_ros.rendering.renderer import Canvas, Finish, Lighting
 from purse_ros.training.demo_object import tugboat
-from purse_ros.training.mesh import Mesh
 from purse_ros.training.mesh_files import read_mesh
 from purse_ros.training.objects import read_objects
-from purse_ros.training.renderer import Canvas, Finish, Lighting
 from purse_ros.training.shapes import BALL
 
 MATRIX = np.array([[200.0, 0, 31.5], [0, 200, 31.5], [0, 0, 1]])

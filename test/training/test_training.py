@@ -9,12 +9,12 @@ from purse_ros.bundle import Bundle
 from purse_ros.cli import main
 from purse_ros.estimator import Estimator
 from purse_ros.network.model import PoseNetwork
+from purse_ros.rendering.renderer import Canvas
 from purse_ros.training.backgrounds import paintings
 from purse_ros.training.demo_object import tugboat
 from purse_ros.training.losses import batch_losses
 from purse_ros.training.optimizer import Optimizer
 from purse_ros.training.real_frames import RealFrames
-from purse_ros.training.renderer import Canvas
 from purse_ros.training.samples import Batches
 from purse_ros.training.scenes import Stage
 

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from purse_ros.geometry.raster import DepthBuffer
-from purse_ros.training.mesh import Mesh
+from purse_ros.rendering.mesh import Mesh
 
 
 @dataclass(frozen=True)
