@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from purse_ros.geometry.camera import checked_camera_matrix
 from purse_ros.geometry.cut import PoseCut
 from purse_ros.geometry.poses import Array, Pose, checked
 
@@ -44,7 +45,7 @@ class BaseSet:
             raise ValueError(f"cut must be a PoseCut or None, not {type(cut).__name__}")
         centers = checked("centers", centers, len(points), 2)
         shapes = checked("shapes", shapes, len(points), 2, 2)
-        matrix = _checked_camera_matrix(camera_matrix)
+        matrix = checked_camera_matrix(camera_matrix)
         cones = _whitening(shapes) @ (matrix[:2] - centers[:, :, None] * matrix[2])
         return cls(points, centers, shapes, matrix, cut, points.mean(axis=0), np.linalg.inv(matrix), cones)
 
@@ -66,16 +67,6 @@ class BaseSet:
                 worst = np.maximum(worst, self.cut.ratios(rotations, translations, self.centroid))
         # Only a coordinate that overflowed gives NaN, and such a pose is outside.
         return np.where(np.isnan(worst), np.inf, worst)
-
-
-def _checked_camera_matrix(camera_matrix: ArrayLike) -> Array:
-    matrix = checked("camera_matrix", camera_matrix, 3, 3)
-    if matrix[2].tolist() != [0, 0, 1] or matrix[1, 0] != 0 or min(matrix[0, 0], matrix[1, 1]) <= 0:
-        raise ValueError(
-            "camera_matrix must be [[fx, s, cx], [0, fy, cy], [0, 0, 1]] with positive focal lengths, "
-            f"not {matrix.tolist()}"
-        )
-    return matrix
 
 
 def _whitening(shapes: Array) -> Array:

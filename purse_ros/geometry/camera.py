@@ -7,12 +7,28 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from purse_ros.geometry.poses import checked, checked_pose
+
 MAX_PIXELS = 64_000_000
 _COEFFICIENT_COUNTS = {"plumb_bob": (4, 5), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
 
 
+def checked_camera_matrix(camera_matrix: ArrayLike) -> np.ndarray:
+    matrix = checked("camera_matrix", camera_matrix, 3, 3)
+    if matrix[2].tolist() != [0, 0, 1] or matrix[1, 0] != 0 or min(matrix[0, 0], matrix[1, 1]) <= 0:
+        raise ValueError(
+            "camera_matrix must be [[fx, s, cx], [0, fy, cy], [0, 0, 1]] with positive focal lengths, "
+            f"not {matrix.tolist()}. Calibrate the camera."
+        )
+    return matrix
+
+
 class Camera:
-    """Sets live in the ideal pixels of `matrix`; `undistort` takes an image there."""
+    """Sets live in the ideal pixels of `matrix`; `undistort` takes an image there.
+
+    A stereo-rectified image sees the point x of the camera's frame at `matrix @ rectification @ (x - position)`.
+    `undistort` undoes the rectification, and `purse_ros.parallax.recentred` the position.
+    """
 
     def __init__(
         self,
@@ -21,16 +37,15 @@ class Camera:
         height: int,
         distortion: ArrayLike = (),
         distortion_model: str = "plumb_bob",
+        rectification: ArrayLike = ((1, 0, 0), (0, 1, 0), (0, 0, 1)),
+        position: ArrayLike = (0, 0, 0),
     ) -> None:
-        self.matrix = np.array(camera_matrix, float)
+        self.matrix = checked_camera_matrix(camera_matrix).copy()
         self.width, self.height = int(width), int(height)
         self.distortion = np.array(() if distortion is None else distortion, float).ravel()
         self.distortion_model = distortion_model
-        if self.matrix.shape != (3, 3) or not np.isfinite(self.matrix).all():
-            raise ValueError(f"the camera matrix must be 3×3 and finite, not {self.matrix.tolist()}.")
-        (fx, _, _), (lower, fy, _), last = self.matrix.tolist()
-        if min(fx, fy) <= 0 or lower != 0 or last != [0, 0, 1]:
-            raise ValueError(f"{self.matrix.tolist()} is not a camera matrix. Calibrate the camera.")
+        self.rectification, self.position = checked_pose(rectification, position)
+        self._is_turned = not np.allclose(self.rectification, np.eye(3), rtol=0, atol=1e-6)
         if min(self.width, self.height) < 1 or self.width * self.height > MAX_PIXELS:
             raise ValueError(f"the camera is {width}×{height}; frames may have 1 to {MAX_PIXELS:,} pixels.")
         # An equidistant lens is not a pinhole even where all its coefficients are zero.
@@ -46,7 +61,9 @@ class Camera:
         """The arguments that make this camera again."""
         size = {"width": self.width, "height": self.height}
         lens = {"distortion": self.distortion.tolist(), "distortion_model": self.distortion_model}
-        return {"camera_matrix": self.matrix.tolist(), **size, **lens}
+        stereo = {"rectification": self.rectification.tolist(), "position": self.position.tolist()}
+        is_stereo = self._is_turned or self.position.any()
+        return {"camera_matrix": self.matrix.tolist(), **size, **lens, **(stereo if is_stereo else {})}
 
     def matches(self, other: "Camera") -> bool:
         """Whether the two are the same camera, up to the rounding in a calibration file."""
@@ -56,22 +73,29 @@ class Camera:
             (self.distortion_model, len(self.distortion)) == (other.distortion_model, len(other.distortion))
             and np.allclose(self.distortion, other.distortion, rtol=1e-3, atol=1e-4)
         )
-        return bool(same_lens and np.allclose(self.matrix, other.matrix, rtol=1e-3, atol=0.1))
+        same_place = np.allclose(self.rectification, other.rectification, atol=2e-4) and np.allclose(
+            self.position, other.position, atol=2e-4
+        )
+        return bool(same_lens and same_place and np.allclose(self.matrix, other.matrix, rtol=1e-3, atol=0.1))
 
-    def undistort(self, image: np.ndarray) -> np.ndarray:
+    def check_size(self, image: np.ndarray) -> None:
         if image.shape[:2] != (self.height, self.width):
             raise ValueError(
                 f"the image is {image.shape[1]}×{image.shape[0]}, but the camera is {self.width}×{self.height}. "
                 "Give the camera that belongs to this image."
             )
-        return cv2.remap(image, *self._maps, cv2.INTER_LINEAR) if self.is_distorted else image
+
+    def undistort(self, image: np.ndarray) -> np.ndarray:
+        self.check_size(image)
+        is_ideal = not (self.is_distorted or self._is_turned)
+        return image if is_ideal else cv2.remap(image, *self._maps, cv2.INTER_LINEAR)
 
     @cached_property
     def _maps(self) -> tuple[np.ndarray, np.ndarray]:
         lens = cv2.fisheye if self.distortion_model == "equidistant" else cv2
-        size = (self.width, self.height)
+        size, distortion = (self.width, self.height), self.distortion if self.is_distorted else np.zeros(5)
         return lens.initUndistortRectifyMap(
-            self.matrix, self.distortion, np.eye(3), self.matrix, size, cv2.CV_32FC1
+            self.matrix, distortion, self.rectification.T.copy(), self.matrix, size, cv2.CV_32FC1
         )
 
 
