@@ -28,7 +28,7 @@ endforeach()
 # What `pip install -e` generated in the source tree stays behind.
 install(DIRECTORY purse_ros DESTINATION "${PYTHON_INSTALL_DIR}"
   PATTERN "__pycache__" EXCLUDE PATTERN "*/__pycache__/*" EXCLUDE PATTERN "*.so" EXCLUDE
-  PATTERN "*/purse_ros/purse_ros/msg/*" EXCLUDE PATTERN "*/purse_ros/purse_ros/srv/*" EXCLUDE)
+  PATTERN "*/purse_ros/msg/*" EXCLUDE PATTERN "*/purse_ros/srv/*" EXCLUDE)
 install(PROGRAMS scripts/purse scripts/purse_node scripts/example_planner DESTINATION lib/${PROJECT_NAME})
 install(PROGRAMS scripts/purse DESTINATION bin)
 install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME})

@@ -1,4 +1,5 @@
-# Parameters of purse_node, at their defaults. All are read once, at start-up.
+# Parameters of purse_node, at their defaults. epsilon and delta may change while it runs;
+# the others are read when it is configured.
 /**:
   ros__parameters:
     # The folder of a calibrated bundle, or "demo" for the one inside the package. Required.
@@ -21,3 +22,11 @@
     max_age: 2.0
     # Frames that are kept to answer queries by stamp.
     history: 100
+    # raw images use K and D, and rectified ones P and R. auto goes by the image topic's name.
+    rectification: auto
+    # The drift alarm's rate with no drift, at 30 distinct views a second. 0.0 turns it off.
+    false_alarms_per_hour: 0.0001
+    # Broadcast each object's estimate on TF.
+    publish_tf: true
+    # Configure and activate at start-up. Turn it off for a lifecycle manager.
+    autostart: true

@@ -18,6 +18,8 @@ PARAMETERS = {
     "score": (str, "pose, ellipse, ball or vote."),
     "device": (str, "auto, cpu, cuda or cuda:N."),
     "simulated": (bool, "Whether the images are renders."),
+    "rectification": (str, "raw, rectified, or auto to go by the image topic's name."),
+    "autostart": (bool, "Whether the node activates itself."),
     "use_sim_time": (bool, "Whether to follow /clock."),
 }
 

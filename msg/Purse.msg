@@ -7,6 +7,8 @@ uint8 OK=1
 uint8 EMPTY=2
 # No member was found, and emptiness was not proved.
 uint8 NO_SAMPLE=3
+# Inference raised an error, which guarantee.reason names. There is no set, and the arrays are empty.
+uint8 FAILED=4
 
 string object_name
 uint8 status

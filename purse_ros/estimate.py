@@ -1,14 +1,18 @@
 """One published set, with its estimate, samples, bounds and promise."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
 
 from purse_ros.bundle import ObjectModel
 from purse_ros.conformal.calibration import Guarantee
 from purse_ros.geometry import Answer, Bounds, Purse, Reach, average_pose
 from purse_ros.geometry.poses import Pose
+
+_COVARIANCE_SAMPLES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +37,21 @@ class Estimate:
     @property
     def translation(self) -> np.ndarray | None:
         return self.pose[1] if self.pose else None
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        """The mean square (6,6) of a uniform member's offset from `pose`: x, y, z, then turns about those axes.
+
+        It tells the set's shape, and promises nothing. Its diagonal is infinite where the set gives no samples.
+        """
+        rotations, translations = self.samples
+        if len(rotations) < _COVARIANCE_SAMPLES:
+            rotations, translations = self.purse.sample(_COVARIANCE_SAMPLES, np.random.default_rng(0))
+        if self.pose is None or not len(rotations):
+            return np.diag(np.full(6, np.inf))
+        turns = Rotation.from_matrix(rotations @ self.pose[0].T).as_rotvec()
+        offsets = np.hstack([translations - self.pose[1], turns])
+        return offsets.T @ offsets / len(offsets)
 
     def contains(self, rotations: ArrayLike, translations: ArrayLike) -> np.ndarray:
         return self.purse.contains(rotations, translations)

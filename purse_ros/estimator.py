@@ -1,5 +1,7 @@
 """One frame in, estimates out."""
 
+import copy
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from purse_ros.conformal.calibration import Calibration, Guarantee, Rule
 from purse_ros.estimate import Estimate, central_member
 from purse_ros.geometry import Camera, PoseCut, Purse, warm_up
 from purse_ros.network.predictor import Prediction, Predictor
+from purse_ros.parallax import recentred
 
 
 class Estimator:
@@ -24,12 +27,14 @@ class Estimator:
         samples: int,
         simulated: bool,
     ) -> None:
-        self.bundle, self.rule, self._samples, self._simulated = bundle, rule, samples, simulated
-        self._calibrated_on_renders = calibration.simulated
+        self.bundle, self.calibration, self._samples, self._simulated = (
+            bundle,
+            calibration,
+            samples,
+            simulated,
+        )
         self._cameras = [Camera(**camera) for camera in calibration.cameras]
-        distances = {model.name: calibration.of(model.name, rule.score) for model in bundle.objects}
-        self._thresholds = {name: rule.thresholds(name, rows) for name, rows in distances.items()}
-        self._guarantees = {name: rule.guarantee(rows) for name, rows in distances.items()}
+        self._follow(rule)
         self.predictor = Predictor(bundle, device)
 
     @classmethod
@@ -52,27 +57,40 @@ class Estimator:
 
     def __call__(self, rgb: np.ndarray, camera: Camera) -> list[Estimate]:
         """`rgb` is (H,W,3) uint8. An object that is not detected has no estimate."""
+        return self.estimates(self.predict(rgb, camera), camera)
+
+    def predict(self, rgb: np.ndarray, camera: Camera) -> list[Prediction]:
         if not isinstance(camera, Camera):
             raise ValueError(
                 "the camera must be a Camera(camera_matrix, width, height), from purse_ros.geometry."
             )
-        void_reason = self.void_reason(camera)
-        estimates = []
-        for prediction in self.predictor(rgb, camera):
+        return recentred(self.predictor(rgb, camera), camera)
+
+    def estimates(
+        self, predictions: list[Prediction], camera: Camera, growth: Mapping[str, float] | None = None
+    ) -> list[Estimate]:
+        """`growth` has a factor on each object's threshold."""
+        void_reason, estimates = self.void_reason(camera), []
+        for prediction in predictions:
             name = prediction.model.name
+            thresholds = self._thresholds[name] * (growth[name] if growth else 1)
             guarantee = replace(
-                self._guarantees[name], void_reason=void_reason or self._guarantees[name].void_reason
+                self.guarantees[name], void_reason=void_reason or self.guarantees[name].void_reason
             )
-            estimates.append(
-                conformalize(prediction, self.rule.score, self._thresholds[name], guarantee, self._samples)
-            )
+            estimates.append(conformalize(prediction, self.rule.score, thresholds, guarantee, self._samples))
         return estimates
+
+    def at(self, epsilon: float, delta: float | None = None) -> "Estimator":
+        """An estimator with another promise, which shares this one's network."""
+        other = copy.copy(self)
+        other._follow(replace(self.rule, epsilon=epsilon, delta=delta))
+        return other
 
     def void_reason(self, camera: Camera) -> str:
         """Why frames from this camera cannot be like the calibration's; empty if nothing says so."""
-        if self._calibrated_on_renders and not self._simulated:
+        if self.calibration.simulated and not self._simulated:
             return "the calibration was made on renders, and the camera is not declared simulated"
-        if self._simulated and not self._calibrated_on_renders:
+        if self._simulated and not self.calibration.simulated:
             return "the calibration was made on real frames, and the camera is simulated"
         if not any(camera.matches(calibrated) for calibrated in self._cameras):
             return "the camera's size, matrix or distortion is not the calibrated camera's"
@@ -82,6 +100,12 @@ class Estimator:
         """Compile or load every kernel now, so that the first frame does not wait."""
         warm_up()
         self.predictor.warm_up()
+
+    def _follow(self, rule: Rule) -> None:
+        distances = {model.name: self.calibration.of(model.name, rule.score) for model in self.bundle.objects}
+        self.rule = rule
+        self._thresholds = {name: rule.thresholds(name, rows) for name, rows in distances.items()}
+        self.guarantees = {name: rule.guarantee(rows) for name, rows in distances.items()}
 
 
 def conformalize(

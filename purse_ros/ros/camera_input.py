@@ -1,41 +1,43 @@
 """A camera's two topics, behind a queue of one."""
 
 import threading
+import time
 from collections import deque
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import CameraInfo, Image
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+
+from purse_ros.frames import is_rectified
+from purse_ros.ros.topics import MatchedSubscription, every
 
 _SILENCE_SECONDS = 10.0
+_OWN_INFO_SECONDS = 0.1
 
 
 class Capture(NamedTuple):
-    image: Image
+    image: Image | CompressedImage
     info: CameraInfo
     arrival: float  # seconds, on the node's clock
+    received: float  # the same moment, on the monotonic clock
 
 
 class CameraInput:
     """Callbacks fill it on the executor's thread, and another thread takes the newest frame from it."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, rectification: str) -> None:
         self._node = node
         self._changed = threading.Condition()
-        self._newest: tuple[Image, float] | None = None
+        self._newest: tuple[Image | CompressedImage, float, float] | None = None
         self._infos: deque[CameraInfo] = deque(maxlen=64)
-        self._closed = self._heard = self._heard_before = False
-        self._image = _MatchedSubscription(node, Image, "image", self._on_image, latched=False)
-        self._info = _MatchedSubscription(node, CameraInfo, "camera_info", self._on_info, latched=True)
-        # By ROS's convention, a rectified topic has `rect` in its name, as in image_rect_color.
-        self.rectified = "rect" in self._image.topic.rpartition("/")[2].split("_")
-        self.topic = self._image.topic
-        node.create_timer(
-            _SILENCE_SECONDS, self._report_silence, clock=Clock(clock_type=ClockType.STEADY_TIME)
-        )
+        self._closed = self._synchronised = False
+        self.received = self.skipped = 0
+        self._first_heard = self._last_heard = time.monotonic()
+        self.images = MatchedSubscription(node, (Image, CompressedImage), "image", self._on_image)
+        self._info = MatchedSubscription(node, (CameraInfo,), "camera_info", self._on_info, 5, latched=True)
+        by_name = rectification == "auto" and is_rectified(self.images.topic)
+        self.rectified = by_name or rectification == "rectified"
+        every(node, _SILENCE_SECONDS, self._report_silence)
 
     def take(self) -> Capture | None:
         """Wait for a frame that has not been taken, and pair it with its camera info. `None` once closed."""
@@ -43,18 +45,38 @@ class CameraInput:
             self._changed.wait_for(lambda: self._closed or (self._newest and self._infos))
             if self._closed or self._newest is None:
                 return None
-            (image, arrival), self._newest = self._newest, None
-            own = (info for info in reversed(self._infos) if info.header.stamp == image.header.stamp)
-            return Capture(image, next(own, self._infos[-1]), arrival)
+            (image, *times), self._newest = self._newest, None
+
+            def own() -> CameraInfo | None:
+                return next((i for i in reversed(self._infos) if i.header.stamp == image.header.stamp), None)
+
+            # Where each image has had its own info, this one's is on its way, and may move the region of interest.
+            info = self._changed.wait_for(own, _OWN_INFO_SECONDS * self._synchronised)
+            self._synchronised = info is not None
+            return Capture(image, info or self._infos[-1], *times)
 
     def close(self) -> None:
         with self._changed:
             self._closed = True
             self._changed.notify()
 
-    def _on_image(self, image: Image) -> None:
+    def silence(self, seconds: float) -> str:
+        """Which topic has been missed for this long; empty if neither."""
+        now = time.monotonic()
+        no_images = now - self._last_heard >= seconds
+        if no_images or (self.received and not self._infos and now - self._first_heard >= seconds):
+            topic = self.images.topic if no_images else self._info.topic
+            return f"Nothing came on {topic} in {seconds:g} s. Is that the camera's topic?"
+        return ""
+
+    def _on_image(self, image: Image | CompressedImage) -> None:
         with self._changed:
-            self._newest, self._heard = (image, self._node.get_clock().now().nanoseconds / 1e9), True
+            self._last_heard = time.monotonic()
+            if not self.received:
+                self._first_heard = self._last_heard
+            self.received += 1
+            self.skipped += self._newest is not None
+            self._newest = image, self._node.get_clock().now().nanoseconds / 1e9, self._last_heard
             self._changed.notify()
 
     def _on_info(self, info: CameraInfo) -> None:
@@ -63,35 +85,5 @@ class CameraInput:
             self._changed.notify()
 
     def _report_silence(self) -> None:
-        # Camera info is missed only after a whole period of images, since either may be discovered first.
-        if not self._heard or (self._heard_before and not self._infos):
-            topic = self._info.topic if self._heard else self._image.topic
-            self._node.get_logger().warning(
-                f"Nothing came on {topic} in {_SILENCE_SECONDS:g} s. Is that the camera's topic?"
-            )
-        self._heard, self._heard_before = False, self._heard
-
-
-class _MatchedSubscription:
-    """Reliable, since best effort loses large images, unless a publisher offers only best effort."""
-
-    def __init__(
-        self, node: Node, kind: type, name: str, callback: Callable[[Any], None], latched: bool
-    ) -> None:
-        self._node, self._latched = node, latched
-        self._subscribe = lambda qos: node.create_subscription(kind, name, callback, qos)
-        self._qos = QoSProfile(depth=1)
-        self._subscription = self._subscribe(self._qos)
-        self.topic = node.resolve_topic_name(name)
-        node.create_timer(0.25, self._match, clock=Clock(clock_type=ClockType.STEADY_TIME))
-
-    def _match(self) -> None:
-        offers = [publisher.qos_profile for publisher in self._node.get_publishers_info_by_topic(self.topic)]
-        qos = QoSProfile(depth=1)
-        if any(offer.reliability == ReliabilityPolicy.BEST_EFFORT for offer in offers):
-            qos.reliability = ReliabilityPolicy.BEST_EFFORT
-        if self._latched and all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers):
-            qos.durability = DurabilityPolicy.TRANSIENT_LOCAL
-        if offers and qos != self._qos:
-            self._node.destroy_subscription(self._subscription)
-            self._qos, self._subscription = qos, self._subscribe(qos)
+        if complaint := self.silence(_SILENCE_SECONDS):
+            self._node.get_logger().warning(complaint)

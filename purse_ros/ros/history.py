@@ -1,7 +1,10 @@
 """The recent frames' sets, by stamp."""
 
+import threading
+import time
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from std_msgs.msg import Header
 
@@ -23,6 +26,8 @@ class Result:
     header: Header
     arrival: float  # seconds, on the node's clock
     estimates: list[Estimate]
+    failure: str = ""  # what inference raised
+    labelled: set[str] = field(default_factory=set)  # the objects whose true poses have come
 
 
 class History:
@@ -30,14 +35,51 @@ class History:
 
     def __init__(self, length: int, max_age: float) -> None:
         self._results: deque[Result] = deque(maxlen=length)
-        self._max_age = max_age
+        self._refused: deque[tuple[int, str]] = deque(maxlen=length)
+        self._max_age, self._lock, self._cleared = max_age, threading.RLock(), 0.0
+        self._last_refusal = ""  # since the latest result
+        self.on_clear: list[Callable[[], None]] = []
 
-    def add(self, result: Result) -> None:
-        self._results.append(result)
+    @property
+    def latest_stamp(self) -> int:
+        with self._lock:
+            return nanoseconds(self._results[-1].header.stamp) if self._results else 0
+
+    def add(self, result: Result, received: float) -> bool:
+        """Keep a result, unless its frame was `received`, on the monotonic clock, before the last `clear`."""
+        with self._lock:
+            if received < self._cleared:
+                return False
+            if self._results and nanoseconds(result.header.stamp) < nanoseconds(
+                self._results[-1].header.stamp
+            ):
+                self._forget()  # A recording has looped.
+            self._results.append(result)
+            self._last_refusal = ""
+            return True
+
+    def refuse(self, header: Header, reason: str) -> None:
+        with self._lock:
+            self._refused.append((nanoseconds(header.stamp), reason))
+            self._last_refusal = reason
+
+    def clear(self) -> None:
+        with self._lock:
+            self._cleared = time.monotonic()
+            self._forget()
 
     def find(self, stamp: int, now: float) -> Result:
         """The frame with this stamp in nanoseconds, or for zero the latest, if it is still fresh."""
-        results = self._results.copy()
+        with self._lock:
+            try:
+                return self._find(stamp, now)
+            except Unanswerable:
+                if reason := dict(self._refused).get(stamp) if stamp else self._last_refusal:
+                    raise Unanswerable(Status.BAD_FRAME, f"the frame was dropped: {reason}") from None
+                raise
+
+    def _find(self, stamp: int, now: float) -> Result:
+        results = self._results
         if not results:
             raise Unanswerable(Status.NO_FRAME, "no frame has been processed yet.")
         if stamp == 0:
@@ -55,3 +97,10 @@ class History:
         raise Unanswerable(
             Status.NO_FRAME, "no frame with that stamp was processed. Use a stamp from ~/purses."
         )
+
+    def _forget(self) -> None:
+        self._results.clear()
+        self._refused.clear()
+        self._last_refusal = ""
+        for callback in self.on_clear:
+            callback()

@@ -18,7 +18,7 @@ from std_msgs.msg import Header
 from purse_ros import msg
 from purse_ros.conformal.calibration import Guarantee
 from purse_ros.estimate import Estimate
-from purse_ros.geometry import Camera, PoseCut, Purse
+from purse_ros.geometry import Bounds, Camera, PoseCut, Purse
 from purse_ros.geometry.poses import Pose
 
 _UNIT_LENGTH_WITHIN = 0.01  # Allows for quaternions typed to two decimals.
@@ -48,6 +48,8 @@ def read_samples(message: msg.Purse) -> Pose:
 
 def read_purse(message: msg.Purse) -> Purse:
     """The set itself, which gives the verdicts that the node's services give."""
+    if message.status == msg.Purse.FAILED:
+        raise ValueError(f"{message.object_name} has no set, as {message.guarantee.reason}")
     rotations, translations = read_poses([message.cut_pose])
     is_cut = min(message.cut_angle, message.cut_distance) < np.inf
     return Purse(
@@ -62,10 +64,11 @@ def read_purse(message: msg.Purse) -> Purse:
 
 def pose_message(pose: Pose | None) -> PoseMessage:
     """No pose becomes NaN, which cannot be taken for the identity."""
-    x, y, z, qx, qy, qz, qw = (
-        [np.nan] * 7 if pose is None else _to_rows(pose[0][None], pose[1][None])[0].tolist()
-    )
-    return PoseMessage(position=Point(x=x, y=y, z=z), orientation=Quaternion(x=qx, y=qy, z=qz, w=qw))
+    return _pose_of([np.nan] * 7) if pose is None else pose_messages((pose[0][None], pose[1][None]))[0]
+
+
+def pose_messages(poses: Pose) -> list[PoseMessage]:
+    return [_pose_of(row) for row in _to_rows(*poses).tolist()]
 
 
 def guarantee_message(guarantee: Guarantee) -> msg.Guarantee:
@@ -89,7 +92,7 @@ def purse_message(estimate: Estimate) -> msg.Purse:
         guarantee=guarantee_message(estimate.guarantee),
         confidence=float(estimate.confidence),
         estimate=pose_message(estimate.pose),
-        bounds=_bounds_message(estimate),
+        bounds=_bounds_message(estimate.bounds, len(purse.symmetries) > 1),
         samples=floats(_to_rows(*estimate.samples)),
         symmetries=floats(purse.symmetries),
         camera_matrix=purse.camera_matrix.flatten(),
@@ -100,6 +103,17 @@ def purse_message(estimate: Estimate) -> msg.Purse:
         cut_angle=float(cut.angle),
         cut_distance=float(cut.distance),
         hull=floats(estimate.model.hull),
+    )
+
+
+def failure_message(name: str, reason: str) -> msg.Purse:
+    return msg.Purse(
+        object_name=name,
+        status=msg.Purse.FAILED,
+        guarantee=msg.Guarantee(reason=reason, coverage=np.nan, coverage_lower_limit=np.nan),
+        confidence=np.nan,
+        estimate=pose_message(None),
+        bounds=_bounds_message(None, False),
     )
 
 
@@ -123,8 +137,8 @@ def camera_message(camera: Camera, header: Header) -> CameraInfo:
         distortion_model=camera.distortion_model,
         d=floats(camera.distortion if len(camera.distortion) else np.zeros(5)),
         k=camera.matrix.flatten(),
-        r=np.eye(3).flatten(),
-        p=(camera.matrix @ np.eye(3, 4)).flatten(),
+        r=camera.rectification.flatten(),
+        p=(camera.matrix @ np.column_stack([np.eye(3), -camera.rectification @ camera.position])).flatten(),
     )
 
 
@@ -132,13 +146,12 @@ def floats(values: ArrayLike) -> array:
     return array("d", np.asarray(values, float).tobytes())
 
 
-def _bounds_message(estimate: Estimate) -> msg.Bounds:
-    bounds = estimate.bounds
+def _bounds_message(bounds: Bounds | None, modulo_symmetry: bool) -> msg.Bounds:
     low, high = (bounds.box_min, bounds.box_max) if bounds else (np.full(3, -np.inf), np.full(3, np.inf))
     return msg.Bounds(
         rotation=float(bounds.rotation if bounds else np.inf),
         translation=float(bounds.translation if bounds else np.inf),
-        modulo_symmetry=len(estimate.purse.symmetries) > 1,
+        modulo_symmetry=modulo_symmetry,
         rotation_attained=float(bounds.rotation_attained if bounds else 0),
         translation_attained=float(bounds.translation_attained if bounds else 0),
         rotation_witness=pose_message(bounds.rotation_witness if bounds else None),
@@ -146,6 +159,11 @@ def _bounds_message(estimate: Estimate) -> msg.Bounds:
         box_min=Point(**dict(zip("xyz", low.tolist(), strict=True))),
         box_max=Point(**dict(zip("xyz", high.tolist(), strict=True))),
     )
+
+
+def _pose_of(row: list[float]) -> PoseMessage:
+    x, y, z, qx, qy, qz, qw = row
+    return PoseMessage(position=Point(x=x, y=y, z=z), orientation=Quaternion(x=qx, y=qy, z=qz, w=qw))
 
 
 def _to_rows(rotations: np.ndarray, translations: np.ndarray) -> np.ndarray:

@@ -1,74 +1,95 @@
 """`purse_node`: images in, pose sets out, and planners' queries answered meanwhile."""
 
-import threading
+from contextlib import ExitStack
+from typing import Any
 
-from rclpy.node import Node
+from rclpy.clock import JumpThreshold
+from rclpy.duration import Duration
+from std_srvs.srv import Trigger
 
-from purse_ros.estimator import Estimator
-from purse_ros.frames import decode_camera, decode_image
-from purse_ros.geometry import Camera
-from purse_ros.msg import PurseArray
-from purse_ros.ros.camera_input import CameraInput, Capture
-from purse_ros.ros.history import History, Result
-from purse_ros.ros.messages import purse_message
-from purse_ros.ros.parameters import declare_parameters
+from purse_ros.ros.camera_input import CameraInput
+from purse_ros.ros.diagnostics import Diagnostics, Health
+from purse_ros.ros.history import History
+from purse_ros.ros.lifecycle import ManagedNode
+from purse_ros.ros.outputs import HAS_VISION_MSGS, Outputs
+from purse_ros.ros.parameters import Parameters
 from purse_ros.ros.running import spin
 from purse_ros.ros.services import Services
+from purse_ros.ros.transforms import HAS_TF, Transforms
+from purse_ros.ros.truth import Truth
+from purse_ros.ros.worker import Worker
+
+_ESTIMATOR_SETTINGS = ("bundle", "epsilon", "device", "score", "per_keypoint", "samples", "simulated")
+_JUMP_BACK = JumpThreshold(min_forward=None, min_backward=Duration(nanoseconds=-1), on_clock_change=True)
 
 
-class PurseNode(Node):
+class PurseNode(ManagedNode):
     def __init__(self) -> None:
         super().__init__("purse_node")
-        settings = declare_parameters(self)
-        self._history = History(settings.pop("history"), settings.pop("max_age"))
-        self._estimator = Estimator.load(**{**settings, "delta": settings["delta"] or None})
-        self.get_logger().info(
-            "Loading kernels. The first start after installing compiles them, in up to a minute."
+        self._settings = Parameters(self, self._set_promise)
+        self._diagnostics = Diagnostics(self)
+        if self._settings["autostart"]:
+            self.start()
+
+    def configure(self, undo: ExitStack) -> None:
+        # PyTorch takes seconds to import, and Ctrl-C is handled only from here on.
+        from purse_ros.estimator import Estimator
+        from purse_ros.monitor import Monitor
+
+        settings, log = self._settings, self.get_logger()
+        if not settings["bundle"]:
+            raise ValueError(
+                "no bundle was given. Set the parameter `bundle` to a calibrated bundle's folder."
+            )
+        estimator = Estimator.load(
+            **{name: settings[name] for name in _ESTIMATOR_SETTINGS}, delta=settings["delta"] or None
         )
-        self._estimator.warm_up()
+        log.info("Loading kernels. The first start after installing compiles them, in up to a minute.")
+        estimator.warm_up()
+        self._monitor = Monitor(estimator, settings["false_alarms_per_hour"])
+        if self._monitor.blind_spot:
+            log.warning(f"Note that {self._monitor.blind_spot}.")
+        if not HAS_TF:
+            log.warning(
+                "tf2_ros is not installed: no TF is published, and queries must be in the image's frame."
+            )
+        if not HAS_VISION_MSGS:
+            log.warning("vision_msgs is not installed, so ~/detections is not published.")
 
-        names = [model.name for model in self._estimator.bundle.objects]
-        self._publisher = self.create_publisher(PurseArray, "~/purses", 10)
-        self._queries = Services(self, names, self._history)
-        self._input = CameraInput(self)
-        self._camera: Camera | None = None
-        self._worker = threading.Thread(target=self._work, name="inference")
-        self._worker.start()
+        self._history, self._transforms = History(settings["history"], settings["max_age"]), Transforms(self)
+        self._outputs = Outputs(
+            self, estimator.bundle.objects, self._transforms if settings["publish_tf"] else None
+        )
+        self._truth = Truth(self, self._monitor, self._history, self._transforms)
+        self._history.on_clear += [self._transforms.clear, self._truth.clear]
+        jumps = self.get_clock().create_jump_callback(
+            _JUMP_BACK, post_callback=lambda _: self._history.clear()
+        )
+        undo.callback(jumps.unregister)
+        self.create_service(Trigger, "~/reset_drift", self._reset_drift)
+        Services(self, self._monitor, self._history, self._transforms)
+
+    def activate(self, undo: ExitStack) -> None:
+        camera, estimator = CameraInput(self, self._settings["rectification"]), self._monitor.estimator
+        undo.callback(self._history.clear)
+        worker = Worker(self, camera, self._monitor, self._history, self._outputs)
+        undo.callback(worker.stop)
+        self._diagnostics.health = Health(worker, self._monitor, self._truth)
+        undo.callback(setattr, self._diagnostics, "health", None)
+        self._settings.warn_of_unused()
         self.get_logger().info(
-            f"Looking for {', '.join(names)} in the {'rectified' if self._input.rectified else 'raw'} images on "
-            f"{self._input.topic}, at epsilon {settings['epsilon']}, on {self._estimator.predictor.inference.device}."
+            f"Looking for {', '.join(estimator.guarantees)} in the {'rectified' if camera.rectified else 'raw'} "
+            f"images on {camera.images.topic}, at epsilon {estimator.rule.epsilon}, "
+            f"on {estimator.predictor.inference.device}."
         )
 
-    def destroy_node(self) -> None:
-        self._input.close()
-        self._worker.join()
-        super().destroy_node()
+    def _set_promise(self, epsilon: float, delta: float) -> None:
+        self._monitor.estimator = self._monitor.estimator.at(epsilon, delta or None)
 
-    def _work(self) -> None:
-        while capture := self._input.take():
-            try:
-                self._process(capture)
-            except Exception as error:  # No frame may end this thread, which would leave a silent node.
-                if self.context.ok():
-                    reason = error if isinstance(error, ValueError) else repr(error)
-                    self.get_logger().error(f"Dropped a frame: {reason}", throttle_duration_sec=1.0)
-
-    def _process(self, capture: Capture) -> None:
-        header = capture.image.header
-        estimates = self._estimator(decode_image(capture.image), self._camera_of(capture))
-        self._history.add(Result(header, capture.arrival, estimates))
-        self._publisher.publish(PurseArray(header=header, purses=[purse_message(each) for each in estimates]))
-
-    def _camera_of(self, capture: Capture) -> Camera:
-        """The same object while the camera stays the same, since it keeps its undistortion maps."""
-        camera = decode_camera(capture.info, self._input.rectified)
-        if self._camera is None or camera.to_json() != self._camera.to_json():
-            self._camera = camera
-            if reason := self._estimator.void_reason(camera):
-                self.get_logger().warning(
-                    f"The promise is not in force: {reason}.", throttle_duration_sec=10.0
-                )
-        return self._camera
+    def _reset_drift(self, request: Any, response: Any) -> Any:
+        response.success, response.message = True, self._monitor.void_reason or "the alarm had not rung"
+        self._monitor.reset()
+        return response
 
 
 def main() -> int:

@@ -1,11 +1,14 @@
 """The node's parameters. `config/purse_node.yaml` repeats them for users."""
 
 import difflib
+from collections.abc import Callable
 from typing import Any
 
-from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
+from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor, SetParametersResult
 from rclpy.exceptions import ParameterException
-from rclpy.node import Node
+from rclpy.parameter import Parameter
+
+from purse_ros.ros.lifecycle import ManagedNode
 
 # name: default, range, description
 PARAMETERS: dict[str, tuple[Any, tuple[Any, Any] | None, str]] = {
@@ -23,32 +26,78 @@ PARAMETERS: dict[str, tuple[Any, tuple[Any, Any] | None, str]] = {
     "simulated": (False, None, "The images are renders."),
     "max_age": (2.0, (0.0, 86_400.0), "Seconds after its arrival at which the latest frame is stale."),
     "history": (100, (1, 10_000), "Frames that are kept to answer queries by stamp."),
+    "rectification": ("auto", None, "raw, rectified, or auto to go by the image topic's name."),
+    "false_alarms_per_hour": (1e-4, (0.0, 1.0), "The drift alarm's rate with no drift. Zero turns it off."),
+    "publish_tf": (True, None, "Broadcast each object's estimate on TF."),
+    "autostart": (True, None, "Configure and activate at start-up, with no lifecycle manager."),
 }
+_LIVE = ("epsilon", "delta")
+_RECTIFICATIONS = ("auto", "raw", "rectified")
 
 
-def declare_parameters(node: Node) -> dict[str, Any]:
-    """They are read-only, so that setting one never seems to work while changing nothing."""
-    for name in node._parameter_overrides:  # rclpy passes over a name that is never declared.
-        meant = difflib.get_close_matches(name, PARAMETERS, 1, 0.75)
-        if meant and name not in PARAMETERS:
-            raise ValueError(f"there is no parameter {name}. Did you mean {meant[0]}?")
-        if not (meant or node.has_parameter(name)):
-            node.get_logger().warning(f"The parameter {name} is not one of this node's, and has no effect.")
-    values = {}
-    for name, (default, limits, description) in PARAMETERS.items():
-        descriptor = ParameterDescriptor(description=description, read_only=True)
+class Parameters:
+    """Setting one never seems to work while changing nothing: it takes effect, or is refused with the reason."""
+
+    def __init__(self, node: ManagedNode, set_promise: Callable[[float, float], None]) -> None:
+        self._node, self._set_promise = node, set_promise
+        for name in node._parameter_overrides:  # rclpy passes over a name that is never declared.
+            meant = difflib.get_close_matches(name, PARAMETERS, 1, 0.75)
+            if meant and name not in PARAMETERS:
+                raise ValueError(f"there is no parameter {name}. Did you mean {meant[0]}?")
+        for name, entry in PARAMETERS.items():
+            self._declare(name, *entry)
+        _check_rectification(self["rectification"])
+        node.add_on_set_parameters_callback(self._on_set)
+
+    def __getitem__(self, name: str) -> Any:
+        return self._node.get_parameter(name).value
+
+    def warn_of_unused(self) -> None:
+        for name in self._node._parameter_overrides:
+            if not self._node.has_parameter(name):
+                self._node.get_logger().warning(
+                    f"The parameter {name} is not one of this node's, and has no effect."
+                )
+
+    def _declare(self, name: str, default: Any, limits: tuple[Any, Any] | None, description: str) -> None:
+        descriptor = ParameterDescriptor(description=description, read_only=name == "autostart")
+        if name not in _LIVE:
+            descriptor.additional_constraints = "It cannot change while the node is configured."
         if limits and isinstance(default, int):
             descriptor.integer_range = [IntegerRange(from_value=limits[0], to_value=limits[1])]
         elif limits:
             descriptor.floating_point_range = [FloatingPointRange(from_value=limits[0], to_value=limits[1])]
         try:
-            values[name] = node.declare_parameter(name, default, descriptor).value
+            _check_number(name, self._node.declare_parameter(name, default, descriptor).value)
         except ParameterException as error:
             span = f" from {limits[0]} to {limits[1]}" if limits else ""
             point = ", with a decimal point" if isinstance(default, float) else ""
             raise ValueError(
                 f"the parameter {name} must be of type {type(default).__name__}{span}{point}, such as {default!r}."
             ) from error
-    if not values["bundle"]:
-        raise ValueError("no bundle was given. Set the parameter `bundle` to a calibrated bundle's folder.")
-    return values
+
+    def _on_set(self, parameters: list[Parameter]) -> SetParametersResult:
+        changes = {each.name: each.value for each in parameters if each.name in PARAMETERS}
+        try:
+            for name, value in changes.items():
+                _check_number(name, value)
+            _check_rectification(changes.get("rectification", "auto"))
+            if changes and self._node.state != "unconfigured":
+                if fixed := [name for name in changes if name not in _LIVE and changes[name] != self[name]]:
+                    raise ValueError(
+                        f"{fixed[0]} is read when the node is configured. Clean the node up first."
+                    )
+                self._set_promise(*(changes.get(name, self[name]) for name in _LIVE))
+        except ValueError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        return SetParametersResult(successful=True)
+
+
+def _check_number(name: str, value: Any) -> None:
+    if value is None or value != value:  # NaN passes rclpy's ranges.
+        raise ValueError(f"the parameter {name} cannot be {value}.")
+
+
+def _check_rectification(value: str) -> None:
+    if value not in _RECTIFICATIONS:
+        raise ValueError(f"rectification is {value!r}. Choose one of {', '.join(_RECTIFICATIONS)}.")

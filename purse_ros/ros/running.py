@@ -1,5 +1,6 @@
 """Starting and stopping a ROS process."""
 
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -35,5 +36,6 @@ def spin(name: str, make_node: Callable[[], Node]) -> int:
         try:
             rclpy.spin(node)
         finally:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # A terminal and a launcher may each send one.
             node.destroy_node()
     return 0

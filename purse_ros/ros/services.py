@@ -2,43 +2,59 @@
 
 from collections.abc import Callable, Sized
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from rclpy.node import Node
+from rclpy.qos import QoSProfile
+from std_msgs.msg import Header
 
 from purse_ros.estimate import Estimate
 from purse_ros.geometry import Answer, Verdict
+from purse_ros.geometry.poses import Pose
 from purse_ros.ros import messages
 from purse_ros.ros.history import History, Status, Unanswerable
+from purse_ros.ros.lifecycle import ManagedNode
+from purse_ros.ros.transforms import Transforms, compose, inverse
 from purse_ros.srv import CheckClearance, CheckMembership, CheckTolerance, GetReach
+
+if TYPE_CHECKING:
+    from purse_ros.monitor import Monitor
 
 MAX_POSES = 10_000
 MAX_DIRECTIONS = 64
+_WAITING = QoSProfile(depth=100)  # requests to one service; DDS drops any more without a word
 
-Query = Callable[[Any, Any], Callable[[list[Estimate]], None]]
-"""Reads and checks a request, and returns what fills in the response from the object's sets."""
+Answerer = Callable[[list[Estimate], Pose], None]
+"""Fills in a response, from the object's sets and the camera's pose in the query's frame."""
+
+Query = Callable[[Any, Any], Answerer]
+"""Reads and checks a request."""
 
 
 class Services:
-    def __init__(self, node: Node, names: list[str], history: History) -> None:
-        self._node, self._names, self._history = node, names, history
+    def __init__(
+        self, node: ManagedNode, monitor: "Monitor", history: History, transforms: Transforms
+    ) -> None:
+        self._node, self._monitor, self._history, self._transforms = node, monitor, history, transforms
+        self._names = [model.name for model in monitor.estimator.bundle.objects]
         for kind, name, query in (
             (CheckMembership, "~/check_membership", _membership),
             (CheckTolerance, "~/check_tolerance", _tolerance),
             (CheckClearance, "~/check_clearance", _clearance),
             (GetReach, "~/get_reach", _reach),
         ):
-            node.create_service(kind, name, partial(self._serve, query))
+            node.create_service(kind, name, partial(self._serve, query), qos_profile=_WAITING)
 
     def _serve(self, query: Query, request: Any, response: Any) -> Any:
         if hasattr(response, "witness"):
             response.witness = messages.pose_message(None)
         try:
+            if self._node.state != "active":
+                raise Unanswerable(Status.INACTIVE, f"the node is {self._node.state}. Activate it.")
             if request.object_name not in self._names:
                 raise Unanswerable(Status.UNKNOWN_OBJECT, f"the objects are {', '.join(self._names)}.")
             answer = query(request, response)
-            answer(self._sets(request, response))
+            answer(*self._sets(request, response))
             response.status = Status.OK
         except Unanswerable as error:
             response.status, response.message = error.status, str(error)
@@ -46,91 +62,104 @@ class Services:
             response.status, response.message = Status.MALFORMED_POSE, str(error)
         except ValueError as error:
             response.status, response.message = Status.BAD_REQUEST, str(error)
+        except Exception as error:  # It would end the node, and leave the client waiting.
+            response.status, response.message = Status.FAILED, repr(error)
+            self._node.get_logger().error(f"A query failed: {error!r}", throttle_duration_sec=1.0)
         return response
 
-    def _sets(self, request: Any, response: Any) -> list[Estimate]:
+    def _sets(self, request: Any, response: Any) -> tuple[list[Estimate], Pose]:
         now = self._node.get_clock().now().nanoseconds / 1e9
         result = self._history.find(messages.nanoseconds(request.header.stamp), now)
         response.header = result.header
-        if request.header.frame_id not in ("", result.header.frame_id):
-            raise Unanswerable(
-                Status.WRONG_FRAME_ID, f"queries must be in the frame {result.header.frame_id!r}."
-            )
+        if result.failure:
+            raise Unanswerable(Status.FAILED, result.failure)
+        camera = self._transforms.camera_in(request.header.frame_id, result.header)
+        response.header = Header(
+            stamp=result.header.stamp, frame_id=request.header.frame_id or result.header.frame_id
+        )
         estimates = [estimate for estimate in result.estimates if estimate.name == request.object_name]
         if not estimates:
             raise Unanswerable(Status.NOT_DETECTED, f"{request.object_name} was not detected in that frame.")
-        response.guarantee = messages.guarantee_message(estimates[0].guarantee)
+        # The drift that rings an alarm began before it, so the alarm voids earlier frames too.
+        response.guarantee = messages.guarantee_message(self._monitor.qualified(estimates[0].guarantee))
         if all(estimate.empty for estimate in estimates):
             raise Unanswerable(
                 Status.EMPTY, f"the set of {request.object_name} is empty: its true pose was missed."
             )
-        return estimates
+        return estimates, camera
 
 
-def _membership(request: CheckMembership.Request, response: Any) -> Callable[[list[Estimate]], None]:
+def _membership(request: CheckMembership.Request, response: Any) -> Answerer:
     _check_count("poses", request.poses, 0, MAX_POSES)
     poses = messages.read_poses(request.poses)
 
-    def answer(estimates: list[Estimate]) -> None:
-        margins = np.max([estimate.purse.margins(*poses) for estimate in estimates], axis=0)
+    def answer(estimates: list[Estimate], camera: Pose) -> None:
+        seen = compose(inverse(camera), poses)
+        margins = np.max([estimate.purse.margins(*seen) for estimate in estimates], axis=0)
         response.inside, response.margins = (margins >= 0).tolist(), messages.floats(margins)
 
     return answer
 
 
-def _tolerance(request: CheckTolerance.Request, response: Any) -> Callable[[list[Estimate]], None]:
+def _tolerance(request: CheckTolerance.Request, response: Any) -> Answerer:
     (rotation,), (translation,) = messages.read_poses([request.pose])
 
-    def gap(estimate: Estimate) -> float:
-        return float(np.linalg.norm(estimate.pose[1] - translation)) if estimate.pose else np.inf
-
-    def answer(estimates: list[Estimate]) -> None:
-        _give(
-            min(estimates, key=gap).within(rotation, translation, request.max_angle, request.max_distance),
-            response,
+    def answer(estimates: list[Estimate], camera: Pose) -> None:
+        grasp = compose(inverse(camera), (rotation, translation))
+        nearest = min(
+            estimates, key=lambda each: np.linalg.norm(each.pose[1] - grasp[1]) if each.pose else np.inf
         )
+        _give(nearest.within(*grasp, request.max_angle, request.max_distance), camera, response)
 
     return answer
 
 
-def _clearance(request: CheckClearance.Request, response: Any) -> Callable[[list[Estimate]], None]:
+def _clearance(request: CheckClearance.Request, response: Any) -> Answerer:
     _check_count("normals", request.normals, 1, MAX_DIRECTIONS)
+    _check_count("offsets", request.offsets, len(request.normals), len(request.normals))
     normals, offsets = messages.read_vectors(request.normals), np.array(request.offsets)
 
-    def answer(estimates: list[Estimate]) -> None:
-        answers = [estimate.clear_of(normals, offsets) for estimate in estimates]
+    def answer(estimates: list[Estimate], camera: Pose) -> None:
+        obstacle = normals @ camera[0], offsets - normals @ camera[1]
+        answers = [estimate.clear_of(*obstacle) for estimate in estimates]
         worst_first = (Verdict.FAILS, Verdict.UNDECIDED, Verdict.HOLDS)
-        _give(min(answers, key=lambda each: worst_first.index(each.verdict)), response)
+        _give(min(answers, key=lambda each: worst_first.index(each.verdict)), camera, response)
 
     return answer
 
 
-def _reach(request: GetReach.Request, response: Any) -> Callable[[list[Estimate]], None]:
+def _reach(request: GetReach.Request, response: Any) -> Answerer:
     _check_count("directions", request.directions, 1, MAX_DIRECTIONS)
     directions = messages.read_vectors(request.directions)
     if not np.allclose(np.linalg.norm(directions, axis=1), 1, rtol=0, atol=0.01):
         raise ValueError("each direction must be of unit length, so that its reach is in metres.")
 
-    def answer(estimates: list[Estimate]) -> None:
-        reaches = [estimate.reach(directions) for estimate in estimates]
-        attained = np.array([reach.attained for reach in reaches])
-        response.reaches = messages.floats(np.max([reach.upper for reach in reaches], axis=0))
+    def answer(estimates: list[Estimate], camera: Pose) -> None:
+        reaches = [estimate.reach(directions @ camera[0]) for estimate in estimates]
+        start = directions @ camera[1]
+        attained = start + [reach.attained for reach in reaches]
+        response.reaches = messages.floats(start + np.max([reach.upper for reach in reaches], axis=0))
         response.attained = messages.floats(attained.max(axis=0))
         response.witnesses = [
-            messages.pose_message(reaches[best].witnesses[index])
+            _witness(reaches[best].witnesses[index], camera)
             for index, best in enumerate(attained.argmax(axis=0))
         ]
 
     return answer
 
 
-def _give(answer: Answer, response: Any) -> None:
+def _give(answer: Answer, camera: Pose, response: Any) -> None:
     response.verdict, response.witness = (
         getattr(response, answer.verdict.name),
-        messages.pose_message(answer.witness),
+        _witness(answer.witness, camera),
     )
+
+
+def _witness(pose: Pose | None, camera: Pose) -> Any:
+    return messages.pose_message(pose and compose(camera, pose))
 
 
 def _check_count(name: str, items: Sized, least: int, most: int) -> None:
     if not least <= len(items) <= most:
-        raise ValueError(f"a request may have {least} to {most} {name}, not {len(items)}.")
+        allowed = f"{least} to {most}" if least < most else least
+        raise ValueError(f"this request may have {allowed} {name}, not {len(items)}.")

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import rclpy
 from builtin_interfaces.msg import Time
+from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.executors import SingleThreadedExecutor
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
@@ -32,8 +33,9 @@ class Graph:
         self.received, self.clients, self.stamps = [], {}, itertools.count(1000)
         self.node.create_subscription(PurseArray, "purse_node/purses", self.received.append, 100)
 
-    def start(self, program, *args, **parameters):
+    def start(self, program, *args, remaps=(), **parameters):
         settings = [word for name, value in parameters.items() for word in ("-p", f"{name}:={value}")]
+        settings += [word for remap in remaps for word in ("-r", remap)]
         command = [
             Path(sys.executable).with_name(program),
             *args,
@@ -60,24 +62,49 @@ class Graph:
             self.executor.spin_once(0.05)
         return result
 
+    def listen(self, kind, topic):
+        """The list that the topic's messages go into, once its publisher is found."""
+        messages = []
+        subscription = self.node.create_subscription(kind, topic, messages.append, 10)
+        self.wait(subscription.get_publisher_count)
+        return messages
+
+    def diagnostic(self, name, condition=lambda level, message, values: True):
+        """The level, message and values of the node's first status from now on that meets the condition."""
+        found, wanted = [], f"{self.namespace[1:]}/purse_node: {name}"
+
+        def keep(array):
+            for status in array.status:
+                report = status.level[0], status.message, {pair.key: pair.value for pair in status.values}
+                if status.name == wanted and condition(*report):
+                    found.append(report)
+
+        subscription = self.node.create_subscription(DiagnosticArray, "/diagnostics", keep, 100)
+        self.wait(lambda: found)
+        self.node.destroy_subscription(subscription)
+        return found[0]
+
     def connect_camera(self, qos=10):
         self.images = self.node.create_publisher(Image, "image", qos)
         self.infos = self.node.create_publisher(CameraInfo, "camera_info", 10)
         self.wait(lambda: self.images.get_subscription_count() and self.infos.get_subscription_count())
 
+    def header(self):
+        return Header(stamp=Time(sec=next(self.stamps), nanosec=7), frame_id="optical")
+
     def publish(self, rgb, camera):
-        header = Header(stamp=Time(sec=next(self.stamps), nanosec=7), frame_id="optical")
+        header = self.header()
         self.infos.publish(camera_message(camera, header))
         self.images.publish(image_message(rgb, header))
         return header
 
-    def show(self, rgb, camera):
+    def show(self, rgb, camera, publish=None):
         """Publish the picture until the node answers it, which may take discovery some tries."""
         headers = []
 
         def answered():
             due = time.monotonic() + 3
-            headers.append(self.publish(rgb, camera))
+            headers.append((publish or self.publish)(rgb, camera))
             self.wait(
                 lambda: time.monotonic() > due or (self.received and self.received[-1].header == headers[-1])
             )
@@ -93,6 +120,11 @@ class Graph:
         future = self.clients[name].call_async(kind.Request(**fields))
         self.wait(future.done, 60)
         return future.result()
+
+    def stop(self, process):
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 0, self.log
+        assert "Traceback" not in self.log
 
     def close(self):
         for process in self.processes:

@@ -61,7 +61,7 @@ def test_every_service_has_the_same_distinct_statuses_and_none_is_zero():
         }
 
     expected = codes(srv.CheckMembership)
-    assert sorted(expected.values()) == list(range(1, 10))
+    assert sorted(expected.values()) == list(range(1, 13))
     assert [codes(service) for service in (srv.CheckTolerance, srv.CheckClearance, srv.GetReach)] == [
         expected
     ] * 3

@@ -1,6 +1,5 @@
 """The node as its own process, over real DDS."""
 
-import signal
 import subprocess
 import sys
 import time
@@ -144,9 +143,10 @@ def test_an_empty_set_then_a_stale_one_from_a_best_effort_camera(graph, bundle_c
     assert membership(graph, header=result.header).status == Status.EMPTY
     time.sleep(3.1)
     assert membership(graph).status == Status.STALE
-    node.send_signal(signal.SIGINT)
-    assert node.wait(30) == 0
-    assert "Traceback" not in graph.log
+    assert graph.diagnostic("camera", lambda level, *_: level == 2)[1].startswith(
+        f"Nothing came on {graph.namespace}/image"
+    )
+    graph.stop(node)
 
 
 @pytest.mark.parametrize(
@@ -157,6 +157,7 @@ def test_an_empty_set_then_a_stale_one_from_a_best_effort_camera(graph, bundle_c
         ({"bundle": "demo", "epsilon": 0.001}, "needs 999"),
         ({"bundle": "demo", "epsilon": "high"}, "epsilon must be of type float"),
         ({"bundle": "demo", "epsilom": 0.01}, "Did you mean epsilon"),
+        ({"bundle": "demo", "rectification": "stereo"}, "Choose one of auto, raw, rectified"),
     ],
 )
 def test_a_wrong_start_is_one_line(graph, parameters, cause):

@@ -1,0 +1,101 @@
+"""Sets for people to look at: RViz markers, and an overlay on the frame. Green is in force, and orange is not."""
+
+import math
+
+import cv2
+import numpy as np
+from builtin_interfaces.msg import Duration
+from geometry_msgs.msg import Point, Pose, Vector3
+from std_msgs.msg import ColorRGBA, Header
+from visualization_msgs.msg import Marker, MarkerArray
+
+from purse_ros.estimate import Estimate
+from purse_ros.geometry.camera import project
+from purse_ros.ros.messages import pose_message
+
+_IN_FORCE, _VOID, _NO_MEMBER, _SETS = (90, 255, 90), (255, 150, 30), (255, 70, 70), (255, 225, 40)
+_LIFETIME = Duration(sec=3)  # so that nothing lingers once the camera or the node stops
+_MAX_POINTS = 400  # in one marker
+
+
+def markers(header: Header, estimates: list[Estimate]) -> MarkerArray:
+    """For each set with a pose: its surface there, the samples' origins, the certified box and a caption."""
+    array = MarkerArray(markers=[Marker(header=header, action=Marker.DELETEALL)])
+    for number, estimate in enumerate(estimates):
+        assert estimate.pose
+        assert estimate.bounds
+        model, low, high = estimate.model, estimate.bounds.box_min, estimate.bounds.box_max
+        above = estimate.pose[0] @ model.center + estimate.pose[1] - (0, 0.6 * model.diameter, 0)
+        surface, origins = _points(model.surface[:_MAX_POINTS]), estimate.samples[1][:_MAX_POINTS]
+        dot = np.full(3, model.diameter / 40)
+        parts = {
+            "estimate": _marker(Marker.POINTS, pose_message(estimate.pose), dot, points=surface),
+            "caption": _marker(
+                Marker.TEXT_VIEW_FACING, _at(above), np.full(3, model.diameter / 6), text=_caption(estimate)
+            ),
+        }
+        if len(origins):
+            parts["samples"] = _marker(Marker.POINTS, Pose(), dot, points=_points(origins))
+        if np.isfinite([low, high]).all():
+            parts["bounds"] = _marker(Marker.CUBE, _at((low + high) / 2), high - low)
+        for name, marker in parts.items():
+            red, green, blue = (
+                channel / 255 for channel in (_SETS if name == "samples" else _color(estimate))
+            )
+            marker.header, marker.ns, marker.id = header, name, number
+            marker.color = ColorRGBA(r=red, g=green, b=blue, a=0.2 if name == "bounds" else 1.0)
+            array.markers.append(marker)
+    return array
+
+
+def overlay(ideal: np.ndarray, estimates: list[Estimate]) -> np.ndarray:
+    """The undistorted frame, with each set's keypoint ellipses, its estimate's outline and a caption."""
+    picture, scale = ideal.copy(), max(1.0, len(ideal) / 480)
+    width, limit = round(scale), 4.0 * max(ideal.shape)
+    for estimate in estimates:
+        variances, axes = np.linalg.eigh(estimate.purse.shapes)
+        for center, sides, (x, y) in zip(
+            estimate.purse.centers, 2 * np.sqrt(variances), axes[:, :, 0], strict=True
+        ):
+            if max(*sides, *abs(center)) < limit:
+                box = center.tolist(), sides.tolist(), math.degrees(math.atan2(y, x))
+                cv2.ellipse(picture, box, _SETS, width, cv2.LINE_AA)
+    picture = cv2.addWeighted(picture, 0.45, ideal, 0.55, 0)
+    for estimate in estimates:
+        pixels, color = estimate.purse.centers, _color(estimate)
+        if estimate.pose:
+            pixels = project(estimate.model.hull, *estimate.pose, estimate.purse.camera_matrix)
+        outline = cv2.convexHull(np.rint(np.clip(pixels, -limit, limit)).astype(np.int32))
+        if estimate.pose:
+            cv2.polylines(picture, [outline], True, color, width, cv2.LINE_AA)
+        text, font = _caption(estimate), (cv2.FONT_HERSHEY_SIMPLEX, 0.38 * scale)
+        (across, down), below = cv2.getTextSize(text, *font, width)
+        x = max(0, min(int(outline[..., 0].mean()) - across // 2, picture.shape[1] - across))
+        y = max(down, int(outline[..., 1].min()) - below - 2)
+        cv2.rectangle(picture, (x, y - down), (x + across, y + below), (25, 25, 25), cv2.FILLED)
+        cv2.putText(picture, text, (x, y), *font, color, width, cv2.LINE_AA)
+    return picture
+
+
+def _caption(estimate: Estimate) -> str:
+    if not estimate.bounds:
+        return f"{estimate.name}: {'empty' if estimate.empty else 'no sample'}"
+    size = f"{math.degrees(estimate.bounds.rotation):.0f} deg {estimate.bounds.translation * 1000:.0f} mm"
+    return f"{estimate.name} {size}{'' if estimate.guarantee.in_force else ', no promise'}"
+
+
+def _color(estimate: Estimate) -> tuple[int, int, int]:
+    return _NO_MEMBER if not estimate.pose else _IN_FORCE if estimate.guarantee.in_force else _VOID
+
+
+def _marker(kind: int, pose: Pose, scale: np.ndarray, **fields: object) -> Marker:
+    x, y, z = scale.tolist()
+    return Marker(type=kind, pose=pose, scale=Vector3(x=x, y=y, z=z), lifetime=_LIFETIME, **fields)
+
+
+def _at(place: np.ndarray) -> Pose:
+    return pose_message((np.eye(3), place))
+
+
+def _points(places: np.ndarray) -> list[Point]:
+    return [Point(x=x, y=y, z=z) for x, y, z in places.tolist()]

@@ -1,0 +1,119 @@
+"""The thread that turns frames into sets. No frame may end it, which would leave a silent node."""
+
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import numpy as np
+from rclpy.node import Node
+
+from purse_ros.frames import decode_camera, decode_image
+from purse_ros.geometry import Camera
+from purse_ros.ros.camera_input import CameraInput, Capture
+from purse_ros.ros.history import History, Result
+from purse_ros.ros.messages import failure_message, purse_message
+from purse_ros.ros.outputs import Outputs
+
+if TYPE_CHECKING:
+    from purse_ros.monitor import Monitor
+
+STAGES = ("waiting", "image", "camera info", "network", "sets", "outputs", "total")
+
+
+class Worker:
+    def __init__(
+        self, node: Node, camera: CameraInput, monitor: "Monitor", history: History, outputs: Outputs
+    ) -> None:
+        self._node, self.input, self._monitor, self._history, self._outputs = (
+            node,
+            camera,
+            monitor,
+            history,
+            outputs,
+        )
+        self.camera: Camera | None = None
+        self.published = 0
+        self.busy_since: float | None = None
+        self.seconds: dict[str, deque[float]] = {stage: deque(maxlen=30) for stage in STAGES}
+        self.errors = Counter(dict.fromkeys(STAGES[1:-1], 0))
+        self.last_errors: dict[str, tuple[float, str]] = {}  # by stage: when, and what
+        self.failing = ""  # the stage at which the last frame failed
+        self._thread = threading.Thread(target=self._work, name="inference")
+        self._thread.start()
+
+    def stop(self) -> None:
+        self.input.close()
+        self._thread.join()
+
+    def _work(self) -> None:
+        while capture := self.input.take():
+            self.busy_since = time.monotonic()
+            self.seconds["waiting"].append(self.busy_since - capture.received)
+            try:
+                self._process(capture)
+            except Exception as error:
+                if self._node.context.ok():
+                    self._node.get_logger().error(
+                        f"Dropped a frame: {_describe(error)}", throttle_duration_sec=1.0
+                    )
+            else:
+                self.failing = ""
+            self.busy_since = None
+
+    def _process(self, capture: Capture) -> None:
+        header, monitor = capture.image.header, self._monitor
+        try:
+            with self._stage("image"):
+                rgb = decode_image(capture.image)
+            with self._stage("camera info"):
+                camera = self._camera_of(capture, rgb)
+        except Exception as error:
+            self._history.refuse(header, _describe(error))
+            raise
+        try:
+            with self._stage("network"):
+                predictions = monitor.estimator.predict(rgb, camera)
+            with self._stage("sets"):
+                estimates = monitor.estimates(rgb, camera, predictions)
+                purses = [purse_message(each) for each in estimates]
+        except Exception as error:
+            reason = f"inference failed: {_describe(error)}"
+            if self._history.add(Result(header, capture.arrival, [], reason), capture.received):
+                failures = [failure_message(model.name, reason) for model in monitor.estimator.bundle.objects]
+                self._outputs.publish(header, failures, [], rgb, camera)
+            raise
+        if self._history.add(Result(header, capture.arrival, estimates), capture.received):
+            with self._stage("outputs"):
+                self._outputs.publish(header, purses, estimates, rgb, camera)
+            self.seconds["total"].append(time.monotonic() - capture.received)
+            self.published += 1
+        if reason := monitor.estimator.void_reason(camera) or monitor.void_reason:
+            self._node.get_logger().warning(
+                f"The promise is not in force: {reason}.", throttle_duration_sec=60.0
+            )
+
+    def _camera_of(self, capture: Capture, rgb: np.ndarray) -> Camera:
+        """The same object while the camera stays the same, since it keeps its undistortion maps."""
+        camera = decode_camera(capture.info, self.input.rectified)
+        camera.check_size(rgb)
+        if self.camera is None or camera.to_json() != self.camera.to_json():
+            self.camera = camera
+        return self.camera
+
+    @contextmanager
+    def _stage(self, name: str) -> Iterator[None]:
+        start = time.monotonic()
+        try:
+            yield
+        except Exception as error:
+            self.last_errors[name], self.failing = (time.monotonic(), _describe(error)), name
+            self.errors[name] += 1
+            raise
+        self.seconds[name].append(time.monotonic() - start)
+
+
+def _describe(error: Exception) -> str:
+    return str(error) if isinstance(error, ValueError) else repr(error)

@@ -1,0 +1,97 @@
+"""The drift alarm and online thresholds, on the demo bundle's own predictions."""
+
+import copy
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from purse_ros.conformal.online import MAX_GROWTH
+from purse_ros.monitor import Monitor
+from purse_ros.signs import frame_signs
+
+
+@pytest.fixture(scope="module")
+def seen(frames, estimator):
+    return [(frame.rgb, frame.camera, estimator.predict(frame.rgb, frame.camera)) for frame in frames]
+
+
+def monitor_with(estimator, signs, **options):
+    other = copy.copy(estimator)
+    other.calibration = replace(estimator.calibration, signs=signs)
+    return Monitor(other, **options)
+
+
+@pytest.fixture
+def monitor(estimator, seen):
+    """Its calibration has the signs of ten frames, thirty times over."""
+    return monitor_with(estimator, [frame_signs(rgb, found) for rgb, _, found in seen[:10]] * 30)
+
+
+def test_blur_rings_the_alarm_which_voids_the_promise_until_it_is_reset(monitor, frames, easy_frame):
+    for frame in frames[10:]:
+        monitor(cv2.GaussianBlur(frame.rgb, (0, 0), 3), frame.camera)
+        if monitor.void_reason:
+            break
+    assert "drift alarm" in monitor(easy_frame.rgb, easy_frame.camera)[0].guarantee.void_reason
+    monitor.reset()
+    assert monitor(easy_frame.rgb, easy_frame.camera)[0].guarantee.in_force
+
+
+def test_a_looped_recording_counts_once(monitor, seen):
+    counts = []
+    for _ in range(2):
+        for view in seen:
+            monitor.estimates(*view)
+        counts.append(monitor.views)
+    assert 25 <= counts[0] == counts[1]
+
+
+def test_a_camera_parked_on_the_hardest_view_is_one_view_whoever_walks_past(monitor, seen):
+    rgb, camera, (found, *_) = min((view for view in seen if view[2]), key=lambda view: view[2][0].confidence)
+    rng, is_left = np.random.default_rng(0), found.reading.ellipses().centers[:, 0].mean() < 320
+    for _ in range(25):
+        noisy = rng.uniform(0.9, 1.1) * rgb + rng.normal(0, 4, rgb.shape)
+        noisy[rng.integers(400) :][:80, slice(-60, None) if is_left else slice(60)] = rng.integers(
+            256, size=3
+        )
+        monitor(np.clip(noisy, 0, 255).astype(np.uint8), camera)
+    assert (monitor.views, monitor.void_reason) == (1, "")
+
+
+def test_a_camera_that_pans_gives_no_new_views(monitor, easy_frame):
+    matrix = easy_frame.camera.matrix
+    for angle in np.linspace(-0.12, 0.12, 6):
+        turn = matrix @ cv2.Rodrigues(np.array([0, angle, 0]))[0] @ np.linalg.inv(matrix)
+        assert monitor(cv2.warpPerspective(easy_frame.rgb, turn, (640, 480)), easy_frame.camera)
+    assert monitor.views == 1
+
+
+def test_a_calibration_with_no_signs_still_rings_on_empty_sets_and_says_that_it_sees_no_more(estimator, seen):
+    monitor = monitor_with(estimator, [])
+    assert "only empty sets" in monitor.blind_spot
+    monitor.growth["tugboat"] = 1e-3  # Sets this small have no member.
+    for view in seen:
+        monitor.estimates(*view)
+    assert "tugboat/empty" in monitor.void_reason
+
+
+def test_labels_restore_coverage_under_a_wrong_focal_length(estimator, frames, seen):
+    """The objects are truly a third farther than they look."""
+    monitor, hits = Monitor(estimator, false_alarms=0), []
+    for frame, view in list(zip(frames, seen, strict=True)) * 6:
+        pose, estimates = frame.labels[0].pose, monitor.estimates(*view)
+        truth = pose[None, :3, :3], pose[None, :3, 3] * (1, 1, 4 / 3)
+        hits += [each.contains(*truth)[0] for each in estimates]
+        monitor.learn(estimates, truth)
+    assert np.mean(hits[:10]) < 0.5
+    assert np.mean(hits[60:]) == pytest.approx(0.9, abs=0.04)
+
+
+def test_a_frame_without_the_object_teaches_nothing_and_the_largest_sets_can_be_made(estimator, seen):
+    monitor, view = Monitor(estimator), next(view for view in seen if view[2])
+    monitor.learn(monitor.estimates(*view), (np.zeros((0, 3, 3)), np.zeros((0, 3))))
+    assert (monitor.growth, monitor.labelled) == ({"tugboat": 1}, {})
+    monitor.growth["tugboat"] = MAX_GROWTH
+    assert monitor.estimates(*view)[0].bounds.translation > 1
