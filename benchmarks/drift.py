@@ -76,7 +76,7 @@ def trial(estimator: Estimator, views: list[View]) -> tuple[float, str, list[boo
             for score in RNG.choice(scores, LABELS):
                 missed.append(score > growth)
                 if len(missed) > 10:
-                    growth = next_growth(growth, missed[-11], estimator.rule.epsilon)
+                    growth = next_growth(growth, missed[-11], estimator.rule.epsilon, 10)
             followed.append(1 - np.mean(missed))
     return until, monitor.alarm.cause.rpartition("/")[2], hits, np.mean(followed) if followed else np.nan
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -33,6 +34,7 @@ class Monitor:
         }  # of each threshold, from labels
         self.labelled: Counter[str] = Counter()
         self.missed = dict.fromkeys(self.growth, 0.0)
+        self._labelled_before: WeakKeyDictionary[Estimate, int] = WeakKeyDictionary()
         self.reset()
 
     def reset(self) -> None:
@@ -60,13 +62,15 @@ class Monitor:
         estimator = self.estimator
         estimates = estimator.estimates(predictions, camera, self.growth)
         if not (self.void_reason or estimator.void_reason(camera)):
-            self.watch(rgb, predictions, estimates)
-        return [replace(each, guarantee=self.qualified(each.guarantee)) for each in estimates]
+            self._watch(rgb, predictions, estimates)
+        estimates = [replace(each, guarantee=self.qualified(each.guarantee)) for each in estimates]
+        self._labelled_before.update({each: self.labelled[each.name] for each in estimates})
+        return estimates
 
     def qualified(self, guarantee: Guarantee) -> Guarantee:
         return replace(guarantee, void_reason=guarantee.void_reason or self.void_reason)
 
-    def watch(self, rgb: np.ndarray, predictions: list[Prediction], estimates: list[Estimate]) -> None:
+    def _watch(self, rgb: np.ndarray, predictions: list[Prediction], estimates: list[Estimate]) -> None:
         """Show the alarm those objects that are seen anew, and the frame as a whole if half of them are."""
         alarm = self.alarm
         if not (alarm and predictions and (new := self._novelty.new_objects(rgb, predictions))):
@@ -83,11 +87,10 @@ class Monitor:
     def learn(self, estimates: list[Estimate], truths: Pose) -> None:
         """Take the sets that one frame gave for one object, and all of that object's true poses in it."""
         if estimates and len(truths[0]) and (coverage := estimates[0].guarantee.coverage):
-            name, missed = (
-                estimates[0].name,
-                float(np.mean([not e.contains(*truths).any() for e in estimates])),
-            )
-            self.growth[name] = next_growth(self.growth[name], missed, 1 - coverage)
+            name = estimates[0].name
+            missed = float(np.mean([not each.contains(*truths).any() for each in estimates]))
+            lateness = self.labelled[name] - self._labelled_before.get(estimates[0], self.labelled[name])
+            self.growth[name] = next_growth(self.growth[name], missed, 1 - coverage, lateness)
             self.labelled[name] += 1
             self.missed[name] += missed
 

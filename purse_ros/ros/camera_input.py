@@ -34,7 +34,7 @@ class CameraInput:
         self.received = self.skipped = 0
         self._first_heard = self._last_heard = time.monotonic()
         self.images = MatchedSubscription(node, (Image, CompressedImage), "image", self._on_image)
-        self._info = MatchedSubscription(node, (CameraInfo,), "camera_info", self._on_info, 5, latched=True)
+        self._info = MatchedSubscription(node, (CameraInfo,), "camera_info", self._on_info, latched=True)
         by_name = rectification == "auto" and is_rectified(self.images.topic)
         self.rectified = by_name or rectification == "rectified"
         every(node, _SILENCE_SECONDS, self._report_silence)
@@ -87,3 +87,9 @@ class CameraInput:
     def _report_silence(self) -> None:
         if complaint := self.silence(_SILENCE_SECONDS):
             self._node.get_logger().warning(complaint)
+        elif self.images.reliability == "best_effort":
+            self._node.get_logger().info(
+                f"{self.images.topic} is best effort, which can lose large images. If the input rate on "
+                "/diagnostics is low, start the camera with config/fastdds_large_images.xml.",
+                once=True,
+            )

@@ -57,7 +57,7 @@ def overlay(ideal: np.ndarray, estimates: list[Estimate]) -> np.ndarray:
         for center, sides, (x, y) in zip(
             estimate.purse.centers, 2 * np.sqrt(variances), axes[:, :, 0], strict=True
         ):
-            if max(*sides, *abs(center)) < limit:
+            if max(sides) < len(ideal) / 2 and max(abs(center)) < limit:  # Larger ones would hide the rest.
                 box = center.tolist(), sides.tolist(), math.degrees(math.atan2(y, x))
                 cv2.ellipse(picture, box, _SETS, width, cv2.LINE_AA)
     picture = cv2.addWeighted(picture, 0.45, ideal, 0.55, 0)

@@ -42,7 +42,7 @@ class MatchedSubscription:
         kinds: Sequence[type],
         name: str,
         callback: Callable[[Any], None],
-        depth: int = 1,
+        depth: int = 5,
         latched: bool = False,
     ) -> None:
         self._node, self._kinds, self._depth, self._latched = node, kinds, depth, latched

@@ -41,7 +41,7 @@ class Worker:
         self.errors = Counter(dict.fromkeys(STAGES[1:-1], 0))
         self.last_errors: dict[str, tuple[float, str]] = {}  # by stage: when, and what
         self.failing = ""  # the stage at which the last frame failed
-        self._thread = threading.Thread(target=self._work, name="inference")
+        self._thread = threading.Thread(target=self._work, name="inference", daemon=True)
         self._thread.start()
 
     def stop(self) -> None:

@@ -69,14 +69,16 @@ def test_a_run_of_empty_sets_rings_with_no_signs_at_all():
 
 
 @pytest.mark.parametrize("scale", [2, 50])
-@pytest.mark.parametrize("delay", [0, 30])
+@pytest.mark.parametrize("delay", [0, 10, 100])
 def test_labels_bring_the_miss_rate_back_to_epsilon_however_far_scores_grow(scale, delay):
-    growth, missed = 1.0, []
-    for score in scale * np.random.default_rng(0).lognormal(-0.64, 0.5, 3000):  # 90% are under `scale`
+    growth, missed, largest = 1.0, [], 1.0
+    for score in scale * np.random.default_rng(0).lognormal(-0.64, 0.5, 6000):  # 90% are under `scale`
         missed.append(score > growth)
         if len(missed) > delay:
-            growth = next_growth(growth, missed[-1 - delay], 0.1)
-    assert np.mean(missed) == pytest.approx(0.1, abs=0.015)
+            growth = next_growth(growth, missed[-1 - delay], 0.1, delay)
+        largest = max(largest, growth)
+    assert np.mean(missed[2000:]) == pytest.approx(0.1, abs=0.005)
+    assert largest < 4 * scale
 
 
 def test_growth_stays_between_the_calibrated_threshold_and_its_limit():

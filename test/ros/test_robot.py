@@ -23,7 +23,7 @@ from purse_ros.bundle import Bundle
 from purse_ros.conformal.calibration import Calibration
 from purse_ros.geometry import Camera
 from purse_ros.msg import Purse
-from purse_ros.ros.messages import camera_message, read_purse
+from purse_ros.ros.messages import camera_message, image_message, read_purse
 from purse_ros.srv import CheckMembership
 
 Status = CheckMembership.Response
@@ -248,10 +248,21 @@ def test_full_hd_frames_all_arrive(robot):
     activate(robot)
     rgb, camera = np.zeros((1080, 1920, 3), np.uint8), Camera(np.diag([1000.0, 1000, 1]), 1920, 1080)
     robot.show(rgb, camera)
+    before = int(robot.diagnostic("camera")[2]["received"])
     for _ in range(5):
-        header = robot.publish(rgb, camera)
-        robot.wait(lambda header=header: robot.received[-1].header == header)
-    assert robot.diagnostic("camera")[2]["reliability"] == "reliable"
+        robot.publish(rgb, camera)
+    robot.diagnostic("camera", lambda _, __, values: int(values["received"]) >= before + 5)
+
+
+def test_missing_camera_info_is_named(robot, easy_frame):
+    activate(robot)
+    image = image_message(easy_frame.rgb, robot.header())
+    timer = robot.node.create_timer(0.5, lambda: robot.images.publish(image))
+    robot.diagnostic(
+        "camera", lambda _, message, __: f"Nothing came on {robot.namespace}/camera_info" in message
+    )
+    robot.node.destroy_timer(timer)
+    assert membership(robot).status == Status.NO_FRAME
 
 
 def test_ctrl_c_during_start_up_is_quiet(graph):
