@@ -4,10 +4,12 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
+
+MAX_YAML_BYTES = 10**7
 
 
 def write_whole(path: Path, data: bytes) -> None:
@@ -34,11 +36,33 @@ def checksum(content: object) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
-@contextmanager
-def reading_json(path: Path, remedy: str) -> Iterator[Any]:
+def reading_json(path: Path, remedy: str) -> AbstractContextManager[Any]:
     """Yield the file's content. A fault in it, also one found by the body, names the file and the remedy."""
+    return _reading(path, json.loads, remedy)
+
+
+def reading_yaml(path: Path, remedy: str) -> AbstractContextManager[Any]:
+    """The same for YAML 1.2, which includes JSON."""
+    return _reading(path, _parse_yaml, remedy)
+
+
+def _parse_yaml(data: bytes) -> Any:
+    from ruamel.yaml import YAML, YAMLError
+
+    if len(data) > MAX_YAML_BYTES:
+        raise ValueError(f"it is over the limit of {MAX_YAML_BYTES // 10**6} MB")
     try:
-        yield json.loads(path.read_bytes())
+        return YAML(typ="safe", pure=True).load(data)
+    except YAMLError as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
+        cause = f"line {mark.line + 1}: {problem}" if mark else str(error).splitlines()[0]
+        raise ValueError(f"it is not YAML in UTF-8 or UTF-16 ({cause})") from error
+
+
+@contextmanager
+def _reading(path: Path, parse: Callable[[bytes], Any], remedy: str) -> Iterator[Any]:
+    try:
+        yield parse(path.read_bytes())
     except FileNotFoundError as error:
         raise ValueError(f"{error.filename} is missing. {remedy}") from error
     except json.JSONDecodeError as error:

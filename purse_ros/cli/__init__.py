@@ -4,7 +4,7 @@ import argparse
 import importlib
 import sys
 
-VERBS = ("demo", "train", "calibrate", "evaluate", "replay")
+VERBS = ("demo", "train", "label", "calibrate", "evaluate", "replay")
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -17,10 +17,9 @@ def main(argv: list[str] | None = None) -> int:
         verb.set_defaults(run=module.run)
     args = parser.parse_args(argv)
     try:
-        args.run(args)
+        return args.run(args) or 0
     except (ValueError, OSError) as error:
         print(f"purse {args.verb}: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
-    return 0

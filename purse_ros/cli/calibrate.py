@@ -1,15 +1,26 @@
 """Calibrate a bundle on labelled frames from the camera that it will run on."""
 
 import argparse
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from purse_ros.cli.options import add_bundle, add_data, add_device
+from purse_ros.cli.options import add_bundle, add_data, add_running, choices_of, output, run_data
+
+if TYPE_CHECKING:
+    from purse_ros.bundle import Bundle
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_bundle(parser)
-    add_data(parser)
+    add_data(parser, several=True)
     parser.add_argument("--simulated", action="store_true", help="the frames are renders")
-    add_device(parser)
+    parser.add_argument(
+        "--preview",
+        type=output(".png"),
+        metavar="PNG",
+        help="draw the labels on a contact sheet, and stop there",
+    )
+    add_running(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -18,15 +29,25 @@ def run(args: argparse.Namespace) -> None:
     from purse_ros.bundle import Bundle, bundle_folder
     from purse_ros.conformal.calibration import CALIBRATION, Rule
     from purse_ros.conformal.thresholds import least_epsilon
-    from purse_ros.datasets.bop import BopFolder
-    from purse_ros.evaluation.records import calibrate, record
+    from purse_ros.evaluation.records import calibrate
     from purse_ros.evaluation.table import format_table
     from purse_ros.files import write_whole
 
     folder = bundle_folder(args.bundle)
-    bundle, data = Bundle.load(folder), BopFolder(args.data, args.split)
-    records = record(bundle, data, args.device)
-    calibration = calibrate(bundle, records, args.simulated or data.simulated, np.random.default_rng(0))
+    bundle = Bundle.load(folder)
+    if args.preview:
+        return _preview(args, bundle)
+    runs = run_data(args, bundle, bundle.scores)
+    records, kinds = (
+        [entry for each in runs for entry in each.records],
+        {each.data.simulated for each in runs},
+    )
+    if len(kinds) > 1 and not args.simulated:
+        raise ValueError("DATA mixes renders with real frames. Calibrate on the kind that the node will see.")
+    calibration = calibrate(bundle, records, args.simulated or kinds.pop(), np.random.default_rng(0))
+    calibration = replace(
+        calibration, origins=[{**each.summary(), "path": each.data.path.name} for each in runs]
+    )
     rows = [["object", "frames that show it", "with a set", "least epsilon"]]
     for model in bundle.objects:
         shown = sum(len(entry.sightings[model.name].truths) > 0 for entry in records)
@@ -48,3 +69,16 @@ def run(args: argparse.Namespace) -> None:
         f"Wrote {path} from {len(records)} distinct {'rendered' if calibration.simulated else 'real'} frames."
     )
     print("Any network can be calibrated, however poor. `purse evaluate` shows how large its sets are.")
+
+
+def _preview(args: argparse.Namespace, bundle: "Bundle") -> None:
+    from purse_ros.datasets.sources import open_data
+    from purse_ros.evaluation.picture import SHEET_FRAMES, contact_sheet, save_sheet, spread
+
+    count = max(3, SHEET_FRAMES // len(args.data))
+    sources = (open_data(path, choices_of(args, bundle)) for path in args.data)
+    frames = (frame for data in sources for frame in data.frames(spread(data.positions, count)))
+    save_sheet(args.preview, [contact_sheet(frames, bundle.objects)])
+    print(
+        f"Wrote {args.preview}. If each green outline sits on its object, run this again without --preview."
+    )

@@ -2,17 +2,26 @@
 
 import argparse
 import math
+import sys
 
-from purse_ros.cli.options import add_bundle, add_data, add_device, between
+from purse_ros.cli.options import (
+    add_angle_and_distance,
+    add_bundle,
+    add_data,
+    add_running,
+    between,
+    output,
+    run_data,
+)
 
-_SPLITS, _MEASURED_SPLITS = 200, 10
+LIMIT_NOT_MET = 3  # the exit status
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_bundle(parser)
-    add_data(parser)
+    add_data(parser, several=True)
     add = parser.add_argument
-    add("--epsilon", type=float, default=0.1, help="the allowed miss rate (default: %(default)s)")
+    add("--epsilon", type=float, help="the allowed miss rate (default: 0.1)")
     add("--delta", type=float, help="the allowed share of calibrations that miss more often than epsilon")
     add("--score", default="", help="pose (the default), ellipse, ball or vote")
     add("--per-keypoint", action="store_true", help="calibrate each keypoint alone")
@@ -21,58 +30,82 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="ignore the bundle's calibration, and calibrate on splits of DATA",
     )
-    add(
-        "--grasp",
-        nargs=2,
-        type=between(0.0, 1000.0),
-        default=(20.0, 0.08),
-        metavar=("DEGREES", "METRES"),
-        help="the error that a grasp tolerates (default: 20 0.08)",
+    add("--split-by", choices=("frame", "time", "bag"), default="", help="what those splits keep together")
+    add("--recorded", action="store_true", help="score the sets that the node published in the bag")
+    add("--purses", default="", metavar="TOPIC", help="the same, where the bag has several nodes")
+    add("--only", action="append", metavar="OBJECT", help="report on this object; may be repeated")
+    add_angle_and_distance(
+        parser, "--grasp", "the error that a grasp tolerates (default: 20 0.08)", (20.0, 0.08)
     )
-    add_device(parser)
+    add_running(parser)
+    add = parser.add_argument_group("files to write").add_argument
+    add("--report", type=output(".html", ".htm"), metavar="HTML", help="charts and pictures, in one page")
+    add("--json", type=output(".json"), help="every figure")
+    add("--bop-results", type=output(".csv"), metavar="CSV", help="the estimates, for the BOP toolkit")
+    limits = parser.add_argument_group(
+        f"limits that each object must meet, or the exit status is {LIMIT_NOT_MET}"
+    )
+    limits.add_argument("--min-coverage", type=between(0.0, 1.0), metavar="SHARE")
+    limits.add_argument("--min-answered", type=between(0.0, 1.0), metavar="SHARE")
+    add_angle_and_distance(limits, "--max-bound", "the median certified bound")
 
 
-def run(args: argparse.Namespace) -> None:
-    import numpy as np
-    from tqdm import tqdm
-
+def run(args: argparse.Namespace) -> int:
     from purse_ros.bundle import Bundle, bundle_folder
     from purse_ros.conformal.calibration import CALIBRATION, Calibration, Rule
-    from purse_ros.datasets.bop import BopFolder
-    from purse_ros.evaluation.metrics import Grasp, Tally, evaluate, random_splits
-    from purse_ros.evaluation.records import record
+    from purse_ros.evaluation.metrics import Grasp, evaluate
+    from purse_ros.evaluation.plan import MEASURED_SPLITS, plan_estimated, plan_recorded
+    from purse_ros.evaluation.results import Limits, Results
     from purse_ros.evaluation.table import format_figures
+    from purse_ros.progress import progress
 
-    rule, folder = Rule(args.epsilon, args.delta, args.score, args.per_keypoint), bundle_folder(args.bundle)
-    bundle, data = Bundle.load(folder), BopFolder(args.data, args.split)
-    calibrated = (folder / CALIBRATION).exists() and not args.resplit
-    stored = Calibration.load(folder, bundle.fingerprint) if calibrated else None
-    records = record(bundle, data, args.device, (rule.score,))
-
-    seen = set(stored.frames) if stored else set()
-    fresh = [entry for entry in records if entry.digest not in seen]
-    if stored and fresh:
-        reused = len(records) - len(fresh)
-        trials = [(stored, fresh)]
-        method = f"Testing the stored calibration on {len(fresh)} frames; {reused} that made it are left out."
-    else:
-        trials = random_splits(bundle, records, _SPLITS, np.random.default_rng(0))
-        held_out = len(trials[0][1])
-        method = (
-            f"{'These frames made the calibration, so it is not used. ' if stored else ''}Means over {_SPLITS} random "
-            f"splits: {len(records) - held_out} frames calibrate and the other {held_out} report."
+    recorded, folder = bool(args.recorded or args.purses), bundle_folder(args.bundle)
+    if recorded and (args.epsilon or args.delta or args.score or args.per_keypoint or args.resplit):
+        raise ValueError(
+            "recorded sets are as the node made them. Drop --recorded, or the options that change sets."
         )
-    print(method, flush=True)
+    rule = Rule(0.1 if args.epsilon is None else args.epsilon, args.delta, args.score, args.per_keypoint)
+    bundle, limits = Bundle.load(folder), Limits(args.min_coverage, args.min_answered, args.max_bound)
+    names = [model.name for model in bundle.objects]
+    for kind, asked, offered in (("object", args.only or [], names), ("score", [rule.score], bundle.scores)):
+        for name in set(asked).difference(offered):
+            raise ValueError(f"the bundle has no {kind} {name!r}. Choose among {', '.join(offered)}.")
+    calibrated = recorded or ((folder / CALIBRATION).exists() and not args.resplit)
+    stored = Calibration.load(folder, bundle.fingerprint) if calibrated else None
+    models = [model for model in bundle.objects if model.name in (args.only or names)]
+    runs = run_data(args, bundle, (rule.score,))
+
+    records = [entry for each in runs for entry in each.records]
+    if stored and recorded:
+        trials, method = plan_recorded(records, stored)
+    else:
+        trials, method = plan_estimated(bundle, records, stored, args.split_by)
+        method.append(
+            f"Score {rule.score}, {'per keypoint' if rule.per_keypoint else 'joint'}, epsilon {rule.epsilon:g}"
+            f"{f', delta {rule.delta:g}' if rule.delta else ''}."
+        )
+    if len(trials) > 1 and limits != Limits() and not args.resplit:
+        raise ValueError(
+            "limits need a stored calibration and frames that did not make it. Give other frames, or add --resplit."
+        )
+    method.append(f"Grasp tolerance {args.grasp[0]:g}°, {args.grasp[1]:g} m.")
+    print(*method, "", sep="\n", flush=True)
     grasp = Grasp(math.radians(args.grasp[0]), args.grasp[1])
-    tallies = [
-        evaluate(model, trials, rule, grasp, _MEASURED_SPLITS)
-        for model in tqdm(bundle.objects, desc="objects", leave=False, disable=None)
-    ]
-    figures = {model.name: tally.figures() for model, tally in zip(bundle.objects, tallies, strict=True)}
-    if len(tallies) > 1:
-        figures["(all)"] = Tally.pooled(tallies).figures()
-    print(
-        f"Score {rule.score}, {'per keypoint' if rule.per_keypoint else 'joint'}, epsilon {rule.epsilon:g}"
-        f"{f', delta {rule.delta:g}' if rule.delta else ''}; grasp tolerance {args.grasp[0]:g}°, {args.grasp[1]:g} m.\n"
-    )
-    print(format_figures(figures))
+    tallies = {
+        model.name: evaluate(model, trials, rule, grasp, MEASURED_SPLITS)
+        for model in progress(models, "sets", "object")
+    }
+    results = Results(bundle, runs, trials, rule, grasp, method, tallies, limits)
+    print(format_figures(results.figures), flush=True)
+
+    if args.json:
+        results.write_json(args.json)
+    if args.bop_results:
+        results.write_bop_results(args.bop_results)
+    if args.report:
+        from purse_ros.evaluation.report import write_report
+
+        write_report(args.report, results)
+    for failure in results.failures:
+        print(f"purse evaluate: {failure}.", file=sys.stderr)
+    return LIMIT_NOT_MET if results.failures else 0

@@ -2,11 +2,25 @@
 
 import argparse
 import importlib.util
+import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from purse_ros.bundle import Bundle
+    from purse_ros.datasets.choices import Choices
+    from purse_ros.evaluation.runs import Run
 
 Number = TypeVar("Number", int, float)
+_PRECIOUS = (
+    "labels.json",
+    "marks.json",
+    "manifest.json",
+    "float32.json",
+    "scene_gt.json",
+    "scene_camera.json",
+)
 
 
 def between(low: Number, high: Number) -> Callable[[str], Number]:
@@ -29,9 +43,115 @@ def add_bundle(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("bundle", metavar="BUNDLE", help="a bundle's folder, or `demo` for the packaged one")
 
 
-def add_data(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", type=Path, help="a BOP folder")
-    parser.add_argument("--split", default="test", help="its subfolder to read (default: %(default)s)")
+def add_data(parser: argparse.ArgumentParser, several: bool = False) -> None:
+    help_text = "bags or BOP folders" if several else "a bag or a BOP folder"
+    parser.add_argument("data", metavar="DATA", type=Path, nargs="+" if several else None, help=help_text)
+    parser.add_argument("--split", default="test", help="a BOP folder's subfolder (default: %(default)s)")
+    add = add_topics(parser).add_argument
+    add(
+        "--truth",
+        action="append",
+        default=[],
+        metavar="OBJECT=SOURCE",
+        help="a pose topic or TF frame with that object's true pose; repeat it for each object and instance",
+    )
+    add("--labels", type=Path, metavar="JSON", help="what `purse label` wrote (default: BAG.labels.json)")
+
+
+def add_topics(parser: argparse.ArgumentParser) -> Any:
+    group = parser.add_argument_group("reading bags")
+    add = group.add_argument
+    add("--image", default="", metavar="TOPIC", help="needed where there are several")
+    add("--camera-info", default="", metavar="TOPIC", help="(default: the one beside the image)")
+    add(
+        "--camera-frame",
+        default="",
+        metavar="FRAME",
+        help="the optical frame (default: the image's frame_id)",
+    )
+    add(
+        "--max-gap",
+        type=between(0.0, 3600.0),
+        default=0.1,
+        metavar="SECONDS",
+        help="how far from an image the poses on either side of it may be (default: %(default)s)",
+    )
+    add(
+        "--span",
+        nargs=2,
+        type=between(0.0, 1e9),
+        metavar=("FROM", "TO"),
+        help="read only these seconds, counted from the bag's start",
+    )
+    return group
+
+
+def add_angle_and_distance(parser: Any, option: str, help_text: str, default: Any = None) -> None:
+    metavar = ("DEGREES", "METRES")
+    parser.add_argument(
+        option, nargs=2, type=between(0.0, 1000.0), metavar=metavar, default=default, help=help_text
+    )
+
+
+def add_running(parser: argparse.ArgumentParser) -> None:
+    add_angle_and_distance(parser, "--label-error", "how far the truth may be off; it widens calibrated sets")
+    parser.add_argument(
+        "--every-frame", action="store_true", help="the frames are independent: do not thin them"
+    )
+    add_device(parser)
+    add = parser.add_argument_group("several data sets").add_mutually_exclusive_group().add_argument
+    add("--workers", type=between(1, 256), help="local processes (default: one a core, at most 8)")
+    add("--scheduler", metavar="ADDRESS", help="a Dask cluster whose workers see DATA at the same paths")
+
+
+def choices_of(args: argparse.Namespace, bundle: "Bundle | None") -> "Choices":
+    """From whichever of the options the verb has."""
+    from purse_ros.datasets.choices import Choices
+    from purse_ros.datasets.frame import LabelError
+
+    degrees, metres = getattr(args, "label_error", None) or (0.0, 0.0)
+    if degrees > 180 or metres >= 1:
+        raise ValueError(
+            f"a label error of {degrees:g}° and {metres:g} m is implausible. Give degrees and metres."
+        )
+    labels, purses = getattr(args, "labels", None), getattr(args, "purses", "")
+    return Choices(
+        {model.name: model.bop_id for model in bundle.objects} if bundle else {},
+        getattr(args, "split", ""),
+        args.image,
+        args.camera_info,
+        args.camera_frame,
+        tuple(getattr(args, "truth", ())),
+        labels and labels.absolute(),
+        LabelError(math.radians(degrees), metres),
+        args.max_gap,
+        args.span,
+        purses if purses or getattr(args, "recorded", False) else None,
+    )
+
+
+def run_data(args: argparse.Namespace, bundle: "Bundle", scores: tuple[str, ...]) -> "list[Run]":
+    """Record every DATA, and say what became of its frames."""
+    from purse_ros.evaluation.runs import Job, run_all
+
+    job = Job(bundle, choices_of(args, bundle), scores, args.device, not args.every_frame)
+    runs = run_all(job, list(dict.fromkeys(args.data)), args.workers, args.scheduler)
+    print("\n".join(run.describe() for run in runs), flush=True)
+    return runs
+
+
+def output(*suffixes: str) -> Callable[[str], Path]:
+    """A file to write. Its ending keeps a slip of the hand from replacing a bag, labels or a bundle's file."""
+
+    def path(text: str) -> Path:
+        name = Path(text).name.lower()
+        if not name.endswith(suffixes) or Path(text).is_dir():
+            raise argparse.ArgumentTypeError(f"{text} is not the name of a {suffixes[0]} file")
+        if Path(text).exists() and name.endswith(_PRECIOUS):
+            raise argparse.ArgumentTypeError(f"{text} is not to be replaced; choose another name")
+        return Path(text)
+
+    return path
 
 
 def require_ros() -> None:

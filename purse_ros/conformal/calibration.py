@@ -83,6 +83,10 @@ class Calibration:
     frames: list[str]  # a digest of each frame, so that none reports on this calibration
     distances: dict[str, dict[str, np.ndarray]]  # by object and score: (frames with a set, terms)
     signs: list[dict[str, float]] = field(default_factory=list)  # what each frame showed without its labels
+    looks: list[dict[str, Any]] = field(
+        default_factory=list
+    )  # so that no near-duplicate reports on it either
+    origins: list[dict[str, Any]] = field(default_factory=list)  # each data set's labels, and their error
 
     def save(self, folder: Path) -> None:
         distances = {
@@ -117,7 +121,7 @@ class Calibration:
                 content["cameras"],
                 content["frames"],
                 distances,
-                content.get("signs", []),
+                *(content.get(key, []) for key in ("signs", "looks", "origins")),
             )
 
     def of(self, name: str, score: str) -> np.ndarray:

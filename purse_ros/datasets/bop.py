@@ -1,5 +1,6 @@
 """Reading and writing folders in the format of the BOP benchmark, whose lengths are millimetres."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from purse_ros.datasets.frame import Frame, Label
+from purse_ros.datasets.frame import Frame, Label, Place
 from purse_ros.files import reading_json, write_json, write_whole
 from purse_ros.geometry import Camera
 
@@ -19,7 +20,9 @@ _RENDERED = ("pbr", "synt", "render", "blenderproc")  # BOP's names for splits t
 class _Entry(NamedTuple):
     image: Path
     camera_matrix: np.ndarray
-    labels: tuple[Label, ...]
+    labels: tuple[Label, ...] | None
+    scene: int
+    number: int
 
 
 class BopFolder:
@@ -33,24 +36,36 @@ class BopFolder:
             if splits:
                 raise ValueError(f"{root} has no split {split!r}. Choose --split {' or '.join(splits)}.")
             raise ValueError(
-                f"{root} is not a BOP folder: it has no {split}/*/scene_camera.json. Check the path."
+                f"{root} is not a BOP folder or a bag: it has no {split}/*/scene_camera.json, and no .mcap, .db3 "
+                "or .bag file. Check the path."
             )
         self._entries = [entry for scene in scenes for entry in _read_scene(scene, need_labels)]
         if not self._entries:
             raise ValueError(f"{folder} lists no frames. Check the path.")
-        self.bop_ids = sorted({label.bop_id for entry in self._entries for label in entry.labels})
+        self.bop_ids = sorted({label.bop_id for entry in self._entries for label in entry.labels or ()})
         self.simulated = any(word in _RENDERED for word in scenes[0].resolve().parent.name.split("_"))
+        self.path, self.left_out, self.positions = root, Counter[str](), list(range(len(self)))
+        self.origins: list[dict[str, Any]] = [{"source": "BOP files"}]
+        self.remarks: list[str] = []
 
     def __len__(self) -> int:
         return len(self._entries)
 
     def __iter__(self) -> Iterator[Frame]:
-        for path, matrix, labels in self._entries:
+        return self.frames(self.positions)
+
+    def frames(self, positions: Iterable[int]) -> Iterator[Frame]:
+        for index in sorted(positions):
+            path, matrix, labels, scene, number = self._entries[index]
             bgr = cv2.imread(str(path), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
             if bgr is None:
                 raise ValueError(f"{path} is truncated or is not a picture. {_REMEDY}")
             yield Frame(
-                cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), Camera(matrix, bgr.shape[1], bgr.shape[0]), labels
+                cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB),
+                Camera(matrix, bgr.shape[1], bgr.shape[0]),
+                labels or (),
+                frozenset() if labels is None else None,
+                Place(str(self.path), index, scene, number),
             )
 
 
@@ -60,6 +75,10 @@ def write_scene(scene: Path, frames: Iterable[Frame]) -> None:
     for number, frame in enumerate(frames):
         if frame.camera.is_distorted:
             raise ValueError("a BOP folder holds no lens distortion. Undistort the frames first.")
+        if frame.known is not None or any(any(label.error) for label in frame.labels):
+            raise ValueError(
+                "a BOP folder holds neither a label error nor an unknown pose. Write a bag instead."
+            )
         write_whole(
             scene / "rgb" / f"{number:06}.png", cv2.imencode(".png", frame.rgb[..., ::-1])[1].tobytes()
         )
@@ -89,12 +108,13 @@ def _read_scene(scene: Path, need_labels: bool) -> Iterator[_Entry]:
             for key, value in cameras.items()
         }
     labelled = need_labels or (scene / "scene_gt.json").exists()
-    labels = _read_labels(scene) if labelled else dict.fromkeys(matrices, ())
+    labels = _read_labels(scene) if labelled else dict.fromkeys(matrices)
+    scene_id = int(scene.name) if scene.name.isdecimal() else 0
     for number in sorted({*matrices, *labels}):
         for part, name in ((images, "rgb"), (matrices, "scene_camera.json"), (labels, "scene_gt.json")):
             if number not in part:
                 raise ValueError(f"{scene / name} lacks frame {number}, which the scene lists. {_REMEDY}")
-        yield _Entry(images[number], matrices[number], labels[number])
+        yield _Entry(images[number], matrices[number], labels[number], scene_id, number)
 
 
 def _read_labels(scene: Path) -> dict[int, tuple[Label, ...]]:

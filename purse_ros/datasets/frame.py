@@ -2,10 +2,21 @@
 
 import hashlib
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from purse_ros.geometry import Camera
+
+
+class LabelError(NamedTuple):
+    """How far the true pose may be from a label: a turn about the object's centre, and a shift of that centre."""
+
+    angle: float = 0.0
+    distance: float = 0.0
+
+
+EXACT = LabelError()
 
 
 @dataclass(frozen=True)
@@ -13,15 +24,32 @@ class Label:
     bop_id: int
     pose: np.ndarray  # (4,4), from the object into the camera's optical frame, in metres
     visible_share: float = float("nan")
+    error: LabelError = EXACT
+
+
+class Place(NamedTuple):
+    recording: str = ""  # the data set's path
+    position: int = 0  # among that data set's frames
+    scene: int = 0  # BOP's ids
+    image: int = 0
+    stamp: int | None = None  # in nanoseconds; None for a still, which is no part of a video
+
+
+_NOWHERE = Place()
 
 
 @dataclass(frozen=True)
 class Frame:
-    rgb: np.ndarray  # (H,W,3) uint8
+    rgb: np.ndarray  # (H,W,3) uint8; empty in a bag that recorded the node's answers without the images
     camera: Camera
-    labels: tuple[Label, ...]  # every instance in the frame; an object with none is absent
+    labels: tuple[Label, ...]  # every instance in the frame; a known object with none is absent
+    known: frozenset[int] | None = None  # the ids that have truth in this frame; None if all do
+    place: Place = _NOWHERE
+
+    def knows(self, bop_id: int) -> bool:
+        return self.known is None or bop_id in self.known
 
     @property
     def digest(self) -> str:
         """Tells this picture from others, whatever its file is called."""
-        return hashlib.sha256(self.rgb.tobytes()).hexdigest()[:16]
+        return hashlib.sha256(self.rgb.tobytes() or repr(self.place).encode()).hexdigest()[:16]

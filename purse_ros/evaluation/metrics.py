@@ -1,20 +1,29 @@
 """Coverage, answer rate, accuracy and set size, on frames that did not set the threshold."""
 
-from dataclasses import dataclass, field, fields
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import betaincinv
 
 from purse_ros.bundle import Bundle, ObjectModel
-from purse_ros.conformal.calibration import Calibration, Rule
+from purse_ros.conformal.calibration import Calibration, Guarantee, Rule
 from purse_ros.estimate import Estimate
 from purse_ros.estimator import conformalize
-from purse_ros.evaluation.records import Record, Sighting, calibrate
+from purse_ros.evaluation.records import PUBLISHED, Record, Sighting, calibration_distances
+from purse_ros.evaluation.splits import default_unit, groups_of
 from purse_ros.geometry import Verdict
 from purse_ros.geometry.camera import project
 from purse_ros.geometry.symmetry import errors_of_copies
+from purse_ros.progress import progress
 
 RECALL_PIXELS = 5.0
 _CALIBRATION_SHARE = 2 / 3
+
+Trial = tuple[Calibration | None, list[Record]]
+"""A calibration, and the frames that report on it. With none, the sets are those that a node published."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,7 @@ class Tally:
     lower_limit: list[float] = field(default_factory=list)
     # for each frame that shows the object and has a set: the share of its sets that hold a true pose
     covered: list[float] = field(default_factory=list)
+    scored: list[tuple[str, Record]] = field(default_factory=list)  # the object and the frame of each
     covered_occluded: list[float] = field(default_factory=list)
     # for each frame without the object
     ghost: list[bool] = field(default_factory=list)
@@ -52,12 +62,17 @@ class Tally:
 
     def figures(self) -> dict[str, float]:
         """Medians of errors and bounds, and means of the rest; NaN where nothing was seen."""
-        return {
+        figures = {
             name: float((np.median if name.endswith(("error", "bound")) else np.mean)(values))
             if values
             else np.nan
             for name, values in vars(self).items()
+            if name != "scored"
         }
+        count = len({(name, entry.digest) for name, entry in self.scored})
+        # Several objects in one frame are not independent, so pooled coverage gets no interval.
+        low, high = interval(figures["covered"], count * (len({name for name, _ in self.scored}) == 1))
+        return {**figures, "frames": count, "covered_low": low, "covered_high": high}
 
     @classmethod
     def pooled(cls, tallies: list["Tally"]) -> "Tally":
@@ -66,21 +81,70 @@ class Tally:
         )
 
 
+def interval(share: float, count: int) -> tuple[float, float]:
+    """Clopper and Pearson's 95% interval for a share of `count` independent frames."""
+    if not count:
+        return np.nan, np.nan
+    hits, misses = share * count, (1 - share) * count
+    low = betaincinv(hits, misses + 1, 0.025) if hits > 0 else 0.0
+    return float(low), float(betaincinv(hits + 1, misses, 0.975) if misses > 0 else 1.0)
+
+
+class Judge(NamedTuple):
+    """One object's thresholds in one trial."""
+
+    score: str
+    thresholds: np.ndarray
+    guarantee: Guarantee | None
+
+    @classmethod
+    def of(cls, name: str, calibration: Calibration | None, rule: Rule) -> "Judge":
+        if calibration is None:
+            return cls(PUBLISHED, np.ones(1), None)
+        rows = calibration.of(name, rule.score)
+        return cls(rule.score, rule.thresholds(name, rows), rule.guarantee(rows))
+
+    def estimates(self, sighting: Sighting) -> list[Estimate]:
+        sets: list[Any] = sighting.predictions
+        if self.guarantee is None:  # A copy, since a set keeps what its queries work out.
+            return [replace(each, purse=copy.copy(each.purse)) for each in sets]
+        return [conformalize(each, self.score, self.thresholds, self.guarantee, 100) for each in sets]
+
+    def guarantees(self, sightings: list[Sighting]) -> list[Guarantee]:
+        sets: list[Any] = [each for sighting in sightings for each in sighting.predictions]
+        return [self.guarantee] if self.guarantee else [each.guarantee for each in sets]
+
+
 def random_splits(
-    bundle: Bundle, records: list[Record], count: int, rng: np.random.Generator
-) -> list[tuple[Calibration, list[Record]]]:
-    """Calibrations on two thirds of the frames, each with the third that it did not see."""
-    trials = []
+    bundle: Bundle, records: list[Record], count: int, rng: np.random.Generator, unit: str = ""
+) -> list[Trial]:
+    """Calibrations on two thirds of the frames, stretches or bags, each with the third that it did not see."""
+    groups, trials = groups_of(records, unit or default_unit(records)), list[Trial]()
     for _ in range(count):
-        shuffled = [records[index] for index in rng.permutation(len(records))]
-        cut = int(_CALIBRATION_SHARE * len(records))
-        trials.append((calibrate(bundle, shuffled[:cut], False, rng), shuffled[cut:]))
+        shuffled = [groups[index] for index in rng.permutation(len(groups))]
+        cut = int(_CALIBRATION_SHARE * len(groups))
+        used, held_out = (
+            [entry for group in side for entry in group] for side in (shuffled[:cut], shuffled[cut:])
+        )
+        distances = calibration_distances(bundle, used, rng)
+        trials.append((Calibration(bundle.fingerprint, False, [], [], distances), held_out))
     return trials
+
+
+def first_outings(name: str, trials: list[Trial], rule: Rule) -> Iterator[tuple[Record, Judge]]:
+    """Each frame that has a set of the object, with the judge of the first trial in which it reports."""
+    seen = set[str]()
+    for calibration, held_out in trials:
+        new = [entry for entry in held_out if entry.digest not in seen and entry.sightings[name].predictions]
+        if new and (calibration is None or len(calibration.of(name, rule.score))):
+            judge = Judge.of(name, calibration, rule)
+            seen.update(entry.digest for entry in new)
+            yield from ((entry, judge) for entry in new)
 
 
 def evaluate(
     model: ObjectModel,
-    trials: list[tuple[Calibration, list[Record]]],
+    trials: list[Trial],
     rule: Rule,
     grasp: Grasp,
     measured: int,
@@ -92,31 +156,32 @@ def evaluate(
     occluded = np.quantile(shares, 0.25) if shares else np.nan
     for sighting in every.values():
         tally.answered += [number < len(sighting.predictions) for number in range(len(sighting.truths))]
-        if not len(sighting.truths):
+        if sighting.counted and not len(sighting.truths):
             tally.ghost.append(bool(sighting.predictions))
     for number, (calibration, held_out) in enumerate(trials):
-        sightings = [
-            entry.sightings[model.name] for entry in held_out if len(entry.sightings[model.name].truths)
-        ]
+        entries = [entry for entry in held_out if len(entry.sightings[model.name].truths)]
+        sightings = [entry.sightings[model.name] for entry in entries]
         if not any(sighting.predictions for sighting in sightings):
             for sighting in sightings if number < measured else []:
                 _measure_instances(tally, model, sighting, [])
             continue
-        rows = calibration.of(model.name, rule.score)
-        thresholds, guarantee = rule.thresholds(model.name, rows), rule.guarantee(rows)
-        if guarantee.coverage is not None and guarantee.coverage_lower_limit is not None:
-            tally.promised.append(guarantee.coverage)
-            tally.lower_limit.append(guarantee.coverage_lower_limit)
-        for sighting in sightings:
+        judge = Judge.of(model.name, calibration, rule)
+        for guarantee in judge.guarantees(sightings):
+            if guarantee.coverage is not None and guarantee.coverage_lower_limit is not None:
+                tally.promised.append(guarantee.coverage)
+                tally.lower_limit.append(guarantee.coverage_lower_limit)
+        for entry, sighting in progress(
+            zip(entries, sightings, strict=True), model.name, "frame", len(entries)
+        ):
             if sighting.predictions:
-                tally.covered.append(float((sighting.distances[rule.score] <= thresholds).all(axis=1).mean()))
+                tally.covered.append(
+                    float((sighting.distances[judge.score] <= judge.thresholds).all(axis=1).mean())
+                )
+                tally.scored.append((model.name, entry))
                 if sighting.visible_shares.max() <= occluded:
                     tally.covered_occluded.append(tally.covered[-1])
             if number < measured:
-                estimates = [
-                    conformalize(seen, rule.score, thresholds, guarantee, 100)
-                    for seen in sighting.predictions
-                ]
+                estimates = judge.estimates(sighting)
                 _measure_instances(tally, model, sighting, estimates)
                 _measure_grasps(tally, model, sighting, estimates, grasp)
     return tally

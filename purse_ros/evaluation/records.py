@@ -1,18 +1,43 @@
 """Running the deployed path over labelled frames, and making a calibration of the result."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from purse_ros.bundle import Bundle, ObjectModel
 from purse_ros.conformal.calibration import Calibration
-from purse_ros.conformal.scores import SCORES
-from purse_ros.datasets.frame import Frame
+from purse_ros.conformal.scores import UnitSet
+from purse_ros.datasets.answers import read_estimate
+from purse_ros.datasets.frame import EXACT, Frame, Label, LabelError, Place
+from purse_ros.estimate import Estimate
+from purse_ros.evaluation.looks import Gallery, Look
+from purse_ros.evaluation.widening import widened_distances
 from purse_ros.geometry import Camera
+from purse_ros.geometry.camera import project
+from purse_ros.geometry.pnp import PoseFit
 from purse_ros.network.predictor import Prediction, Predictor
+from purse_ros.parallax import recentred
 from purse_ros.signs import frame_signs
+
+PUBLISHED = "published"  # the score of a recorded set: one distance, which is at most 1 inside it
+REPEATED = "repeat another frame"
+
+
+@dataclass(frozen=True)
+class Kept:
+    """What a set needs of a `Prediction`. The network's maps would fill the memory on a long recording."""
+
+    model: ObjectModel
+    matrix: np.ndarray
+    fit: PoseFit
+    confidence: float
+    sets: dict[str, UnitSet]
+
+    def unit_set(self, score: str) -> UnitSet:
+        return self.sets[score]
 
 
 @dataclass(frozen=True)
@@ -21,12 +46,17 @@ class Sighting:
 
     truths: np.ndarray  # (N,4,4)
     visible_shares: np.ndarray  # (N,), NaN where unknown
-    predictions: list[Prediction]
+    predictions: list[Kept] | list[Estimate]
     distances: dict[str, np.ndarray]  # by score: (predictions, terms); empty unless there are both
+    widened: dict[str, np.ndarray] = field(default_factory=dict)  # the same, where the labels have an error
+    counted: bool = True  # False where the truth is unknown, or another frame stands for this one
 
     def calibration_row(self, score: str, draw: float) -> np.ndarray:
         """One set stands for the frame, picked by a uniform `draw`."""
-        return self.distances[score][int(draw * len(self.predictions))]
+        return (self.widened or self.distances)[score][int(draw * len(self.predictions))]
+
+    def uncounted(self) -> "Sighting":
+        return Sighting(np.zeros((0, 4, 4)), np.zeros(0), self.predictions, {}, counted=False)
 
 
 @dataclass(frozen=True)
@@ -35,47 +65,143 @@ class Record:
     camera: Camera
     sightings: dict[str, Sighting]  # by object
     signs: dict[str, float]
+    look: Look
+    place: Place
+
+    def without(self, objects: np.ndarray) -> "Record":
+        """With the objects in this mask no longer counted."""
+        pairs = zip(self.sightings.items(), objects, strict=True)
+        sightings = {name: each.uncounted() if dropped else each for (name, each), dropped in pairs}
+        return replace(self, sightings=sightings, look=self.look.without(objects))
 
 
-def record(
-    bundle: Bundle, frames: Iterable[Frame], device: str | None, scores: tuple[str, ...] = SCORES
-) -> list[Record]:
-    """A picture that comes twice counts once, and one that trained the network is refused."""
-    predictor = Predictor(bundle, device)
-    records: dict[str, Record] = {}
-    for frame in tqdm(frames, desc="frames", unit="frame", leave=False, disable=None):
-        if (digest := frame.digest) in bundle.trained_frames:
+class Recorder:
+    """Takes frames one by one. A picture that comes twice counts once, and one that trained the network is refused."""
+
+    def __init__(self, bundle: Bundle, thin: bool = False, label_error: LabelError = EXACT) -> None:
+        self.records: dict[str, Record] = {}
+        self.left_out, self.out_of_view = Counter[str](), Counter[str]()
+        self.errors: dict[str, LabelError] = {}  # the largest, by object
+        self._bundle, self._label_error, self._trained = bundle, label_error, set(bundle.trained_frames)
+        self._gallery = Gallery(len(bundle.objects)) if thin else None
+
+    def predict(self, frame: Frame, predictor: Predictor, scores: tuple[str, ...]) -> None:
+        def answer(shown: list[list[Label]]) -> tuple[list[Sighting], dict[str, float]]:
+            found = recentred(predictor(frame.rgb, frame.camera), frame.camera)
+            pairs = zip(self._bundle.objects, shown, strict=True)
+            return [self._predicted(*pair, found, scores) for pair in pairs], frame_signs(frame.rgb, found)
+
+        self._add(frame, answer)
+
+    def score(self, frame: Frame, message: Any) -> None:
+        """Take the node's `PurseArray` for the frame, in place of running the network."""
+        names = [model.name for model in self._bundle.objects]
+        for name in {purse.object_name for purse in message.purses}.difference(names):
+            raise ValueError(f"the node published {name!r}, which the bundle lacks. Give the robot's bundle.")
+        models = self._bundle.objects
+        self._add(
+            frame,
+            lambda shown: ([_published(*pair, message) for pair in zip(models, shown, strict=True)], {}),
+        )
+
+    def _add(
+        self, frame: Frame, answer: Callable[[list[list[Label]]], tuple[list[Sighting], dict[str, float]]]
+    ) -> None:
+        if self._trained and frame.digest in self._trained:
             raise ValueError(
                 "some of these frames trained the network, so its sets would look better on them than they are. "
                 "Give frames that `purse train --real` did not get."
             )
-        if digest not in records:
-            predictions = predictor(frame.rgb, frame.camera)
-            sightings = {model.name: _sighting(model, frame, predictions, scores) for model in bundle.objects}
-            records[digest] = Record(digest, frame.camera, sightings, frame_signs(frame.rgb, predictions))
-    if not any(len(sighting.truths) for entry in records.values() for sighting in entry.sightings.values()):
-        ids = ", ".join(f"{model.bop_id} ({model.name})" for model in bundle.objects)
-        raise ValueError(
-            f"no frame has a label for the bundle's objects, whose ids are {ids}. Check each obj_id."
+        models = self._bundle.objects
+        shown = [self._in_view(model, frame) for model in models]
+        truths = [
+            _poses(each) if frame.knows(m.bop_id) else None for m, each in zip(models, shown, strict=True)
+        ]
+        look = Look.of(frame.rgb, models, truths)
+        if self._gallery:
+            look = look.without(self._gallery.repeats(look))
+        if not look.counted.any() or (digest := frame.digest) in self.records:
+            self.left_out[REPEATED] += 1
+            return
+        if self._gallery:
+            self._gallery.add(look)
+        sightings, signs = answer(shown)
+        named = {model.name: each for model, each in zip(models, sightings, strict=True)}
+        self.records[digest] = Record(digest, frame.camera, named, signs, look, frame.place).without(
+            ~look.counted
         )
-    return list(records.values())
+
+    def _in_view(self, model: ObjectModel, frame: Frame) -> list[Label]:
+        """A tracker knows where the object is even when the camera looks away. Such a frame does not show it."""
+        labels, shown = [label for label in frame.labels if label.bop_id == model.bop_id], []
+        for label in labels:
+            pixels = project(model.surface, label.pose[:3, :3], label.pose[:3, 3], frame.camera.matrix)
+            if ((pixels >= 0) & (pixels < (frame.camera.width, frame.camera.height))).all(axis=1).any():
+                shown.append(label)
+        self.out_of_view[model.name] += len(labels) - len(shown)
+        return shown
+
+    def _predicted(
+        self, model: ObjectModel, labels: list[Label], found: list[Prediction], scores: tuple[str, ...]
+    ) -> Sighting:
+        truths, own = _poses(labels), [prediction for prediction in found if prediction.model is model]
+        kept = [
+            Kept(
+                model,
+                each.matrix,
+                each.fit,
+                each.confidence,
+                {score: each.unit_set(score) for score in scores},
+            )
+            for each in own
+        ]
+        scored = scores if labels and own else ()
+        distances = {score: np.array([each.distances(score, truths) for each in own]) for score in scored}
+        error = _largest([self._label_error, *(label.error for label in labels)])
+        widened = {
+            score: np.array(
+                [widened_distances(each.sets[score], model, each.matrix, truths, error) for each in kept]
+            )
+            for score in scored
+            if any(error)
+        }
+        if widened:
+            self.errors[model.name] = _largest([error, self.errors.get(model.name, error)])
+        return Sighting(truths, _shares(labels), kept, distances, widened)
 
 
-def _sighting(model: ObjectModel, frame: Frame, found: list[Prediction], scores: tuple[str, ...]) -> Sighting:
-    labels = [label for label in frame.labels if label.bop_id == model.bop_id]
-    truths = np.array([label.pose for label in labels]).reshape(-1, 4, 4)
-    predictions = [prediction for prediction in found if prediction.model is model]
-    distances = {
-        score: np.array([prediction.distances(score, truths) for prediction in predictions])
-        for score in scores
-        if labels and predictions
-    }
-    return Sighting(truths, np.array([label.visible_share for label in labels]), predictions, distances)
+def record(
+    bundle: Bundle, frames: Iterable[Frame], device: str | None, scores: tuple[str, ...] | None = None
+) -> list[Record]:
+    """Frames that are known to be independent, and so are not thinned."""
+    predictor, recorder = Predictor(bundle, device), Recorder(bundle)
+    for frame in frames:
+        recorder.predict(frame, predictor, scores or bundle.scores)
+    return list(recorder.records.values())
 
 
-def calibrate(
-    bundle: Bundle, records: list[Record], simulated: bool, rng: np.random.Generator
-) -> Calibration:
+def _published(model: ObjectModel, labels: list[Label], message: Any) -> Sighting:
+    truths = _poses(labels)
+    sets = [read_estimate(purse, model) for purse in message.purses if purse.object_name == model.name]
+    ratios = [[1 - each.purse.margins(truths[:, :3, :3], truths[:, :3, 3]).max()] for each in sets if labels]
+    return Sighting(truths, _shares(labels), sets, {PUBLISHED: np.array(ratios)} if ratios else {})
+
+
+def _poses(labels: list[Label]) -> np.ndarray:
+    return np.array([label.pose for label in labels]).reshape(-1, 4, 4)
+
+
+def _shares(labels: list[Label]) -> np.ndarray:
+    return np.array([label.visible_share for label in labels])
+
+
+def _largest(errors: list[LabelError]) -> LabelError:
+    return LabelError(*map(max, zip(*errors, strict=True)))
+
+
+def calibration_distances(
+    bundle: Bundle, records: list[Record], rng: np.random.Generator
+) -> dict[str, dict[str, np.ndarray]]:
     distances = {}
     for model in bundle.objects:
         scored = [entry.sightings[model.name] for entry in records if entry.sightings[model.name].distances]
@@ -84,9 +210,21 @@ def calibrate(
             score: np.array(
                 [sighting.calibration_row(score, draw) for sighting, draw in zip(scored, draws, strict=True)]
             )
-            for score in (scored[0].distances if scored else SCORES)
+            for score in (scored[0].distances if scored else bundle.scores)
         }
+    return distances
+
+
+def calibrate(
+    bundle: Bundle, records: list[Record], simulated: bool, rng: np.random.Generator
+) -> Calibration:
     cameras = {str(entry.camera.to_json()): entry.camera.to_json() for entry in records}
-    digests = [entry.digest for entry in records]
-    signs = [entry.signs for entry in records]
-    return Calibration(bundle.fingerprint, simulated, list(cameras.values()), digests, distances, signs)
+    return Calibration(
+        bundle.fingerprint,
+        simulated,
+        list(cameras.values()),
+        [entry.digest for entry in records],
+        calibration_distances(bundle, records, rng),
+        [entry.signs for entry in records],
+        [entry.look.to_json() for entry in records],
+    )

@@ -11,11 +11,17 @@ def format_table(rows: list[list[str]]) -> str:
 
 
 def format_figures(figures: dict[str, dict[str, float]]) -> str:
+    return format_table(figure_rows(figures))
+
+
+def figure_rows(figures: dict[str, dict[str, float]]) -> list[list[str]]:
     """One column for each object, and one row for each of `Tally`'s figures."""
     shares = {
         "promised": "promised coverage",
         "lower_limit": "  95% lower limit for one calibration",
         "covered": "measured coverage",
+        "covered_low": "  95% interval, from",
+        "covered_high": "  to",
         "covered_occluded": "  on the most occluded quarter",
         "answered": "instances answered",
         "ghost": "ghosts in frames without it",
@@ -30,6 +36,7 @@ def format_figures(figures: dict[str, dict[str, float]]) -> str:
         "translation_error": ("median error, metres", 1, 3),
         "rotation_bound": ("median certified bound, degrees", 180 / math.pi, 1),
         "translation_bound": ("median certified bound, metres", 1, 3),
+        "frames": ("distinct frames with a set", 1, 0),
     }
     rows = [["", *figures]]
     for key, (label, scale, decimals) in {
@@ -41,4 +48,4 @@ def format_figures(figures: dict[str, dict[str, float]]) -> str:
         rows.append(
             [label, *("-" if math.isnan(value) else f"{value:.{decimals}f}{unit}" for value in values)]
         )
-    return format_table(rows)
+    return rows

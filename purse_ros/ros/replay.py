@@ -7,46 +7,55 @@ from geometry_msgs.msg import PoseArray
 from rclpy.duration import Duration
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image
-from std_msgs.msg import Header
+from std_msgs.msg import Header, String
 
+from purse_ros.datasets.bag_writer import FRAME_ID, is_stereo, timed
 from purse_ros.datasets.frame import Frame
+from purse_ros.datasets.notes import NOTES, truth_topic, write_note
+from purse_ros.datasets.storage import nanoseconds
 from purse_ros.ros.messages import camera_message, image_message, pose_message
 
-FRAME_ID = "camera_optical_frame"
 _DISCOVERY_SECONDS = 0.5  # A subscriber learns of a publisher a little after the publisher learns of it.
 
 
 class Replay(Node):
     """Publishes `image` and `camera_info`, and each object's labels on `truth/obj_<BOP id>`, all with one stamp."""
 
-    def __init__(self, bop_ids: Iterable[int]) -> None:
+    def __init__(self, bop_ids: Iterable[int], simulated: bool = False) -> None:
         super().__init__("purse_replay")
         self._images = self.create_publisher(Image, "image", 5)
         self._infos = self.create_publisher(CameraInfo, "camera_info", 5)
         self._truths = {
-            number: self.create_publisher(PoseArray, f"truth/obj_{number}", 100) for number in bop_ids
+            number: self.create_publisher(PoseArray, truth_topic(number), 100) for number in bop_ids
         }
+        self._notes, self._simulated = self.create_publisher(String, NOTES, 100), simulated
 
-    def play(self, frames: Iterable[Frame], rate: float) -> int:
-        """Wait for a subscriber, publish the frames at `rate` Hz, and return how many went out."""
+    def play(self, frames: Iterable[Frame], rate: float | None) -> int:
+        """Wait for a subscriber, publish the frames at `rate` Hz or their own pace, and return how many went out."""
         self.get_logger().info(f"Waiting for a subscriber to {self._images.topic_name}.")
         while self.context.ok() and not self._images.get_subscription_count():
             time.sleep(0.05)
-        due, count = time.monotonic() + _DISCOVERY_SECONDS, 0
-        for frame in frames:
-            due = max(due, time.monotonic())
+        due, last, count = time.monotonic() + _DISCOVERY_SECONDS, 0, 0
+        for stamp, frame in timed(frames, rate):
+            due = max(due + (stamp - (last or stamp)) / 1e9, time.monotonic())
             time.sleep(max(0.0, due - time.monotonic()))
             self._publish(frame)
-            due, count = due + 1 / rate, count + 1
+            last, count = stamp, count + 1
         self._images.wait_for_all_acked(Duration(seconds=2))
         return count
 
     def _publish(self, frame: Frame) -> None:
+        if is_stereo(frame.camera):
+            raise ValueError(
+                "stereo-rectified images cannot go out as `image`. Choose the raw ones with --image."
+            )
         header = Header(stamp=self.get_clock().now().to_msg(), frame_id=FRAME_ID)
         for number, publisher in self._truths.items():
             poses = [label.pose for label in frame.labels if label.bop_id == number]
-            publisher.publish(
-                PoseArray(header=header, poses=[pose_message((p[:3, :3], p[:3, 3])) for p in poses])
-            )
+            if frame.knows(number):  # An empty list says that the object is absent.
+                publisher.publish(
+                    PoseArray(header=header, poses=[pose_message((p[:3, :3], p[:3, 3])) for p in poses])
+                )
+        self._notes.publish(String(data=write_note(frame, nanoseconds(header.stamp), self._simulated)))
         self._infos.publish(camera_message(frame.camera, header))
         self._images.publish(image_message(frame.rgb, header))

@@ -1,0 +1,56 @@
+"""The sets that a node published, from its `Purse` messages, live or recorded. They are read by their fields alone."""
+
+from typing import Any
+
+import numpy as np
+
+from purse_ros.bundle import ObjectModel
+from purse_ros.conformal.calibration import Guarantee
+from purse_ros.datasets.rows import row_of, to_matrices
+from purse_ros.estimate import Estimate
+from purse_ros.geometry import Bounds, PoseCut, Purse
+from purse_ros.geometry.poses import Pose
+
+_OK, _EMPTY = 1, 2  # msg/Purse.msg
+
+
+def read_purse(message: Any) -> Purse:
+    """The set itself, which gives the verdicts that the node's services give."""
+    is_cut = min(message.cut_angle, message.cut_distance) < np.inf
+    return Purse(
+        np.reshape(message.keypoints, (-1, 3)),
+        np.reshape(message.centers, (-1, 2)),
+        np.reshape(message.shapes, (-1, 2, 2)),
+        np.reshape(message.camera_matrix, (3, 3)),
+        np.reshape(message.symmetries, (-1, 4, 4)),
+        PoseCut(*_read_pose(message.cut_pose), message.cut_angle, message.cut_distance) if is_cut else None,
+    )
+
+
+def read_estimate(message: Any, model: ObjectModel) -> Estimate:
+    """As it was published, less its samples and witnesses."""
+    purse, promise, sizes = read_purse(message), message.guarantee, message.bounds
+    if purse.points.shape != model.keypoints.shape or not np.allclose(
+        purse.points, model.keypoints, atol=1e-6
+    ):
+        raise ValueError(
+            f"the recorded {model.name} has other keypoints than the bundle's. Give the robot's bundle."
+        )
+    coverage, limit = (
+        None if np.isnan(value) else value for value in (promise.coverage, promise.coverage_lower_limit)
+    )
+    reason = "" if promise.in_force else promise.reason or "no reason was given"
+    guarantee = Guarantee(
+        promise.epsilon, promise.delta or None, promise.calibration_frames, coverage, limit, reason
+    )
+    known = model, purse, guarantee, message.confidence, (np.zeros((0, 3, 3)), np.zeros((0, 3)))
+    if message.status != _OK:
+        return Estimate(*known, empty=message.status == _EMPTY)
+    box = (np.array([corner.x, corner.y, corner.z]) for corner in (sizes.box_min, sizes.box_max))
+    bounds = Bounds(sizes.rotation, sizes.translation, 0.0, 0.0, None, None, False, *box)
+    return Estimate(*known, _read_pose(message.estimate), bounds)
+
+
+def _read_pose(pose: Any) -> Pose:
+    (matrix,) = to_matrices(np.array([row_of(pose)]))
+    return matrix[:3, :3], matrix[:3, 3]

@@ -1,0 +1,90 @@
+"""The file that `purse label` writes beside a bag. `docs/labelling.md` describes it."""
+
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from purse_ros.datasets.frame import LabelError
+from purse_ros.datasets.rows import are_poses, to_matrices, to_row
+from purse_ros.files import reading_json, write_whole
+
+FORMAT_VERSION = 1
+_REMEDY = "Correct it, or run `purse label` again."
+
+
+def labels_path(bag: Path) -> Path:
+    whole = bag.absolute() if bag.name not in ("", "..") else bag.resolve()
+    return whole.with_name(f"{whole.name}.labels.json")
+
+
+@dataclass(frozen=True)
+class Standing:
+    """An object that stands still in the scene."""
+
+    bop_id: int
+    pose: np.ndarray | None  # (4,4), into the scene's frame; None if it is declared absent
+    error: LabelError
+    origin: dict[str, Any]  # how the pose was found, and its residual
+
+
+@dataclass(frozen=True)
+class Labels:
+    images: str  # tells the bag's images from any others
+    confirmed: bool
+    objects: dict[str, Standing]
+    scene_poses: dict[int, np.ndarray]  # by frame number: (4,4), from the scene's frame into the camera's
+
+    def save(self, path: Path) -> None:
+        objects = {
+            name: {
+                "bop_id": each.bop_id,
+                "pose": None if each.pose is None else to_row(each.pose),
+                "error_degrees": round(math.degrees(each.error.angle), 6),
+                "error_metres": each.error.distance,
+                "origin": each.origin,
+            }
+            for name, each in self.objects.items()
+        }
+        content = {
+            "format_version": FORMAT_VERSION,
+            **vars(self),
+            "objects": objects,
+            "scene_poses": {number: to_row(pose) for number, pose in self.scene_poses.items()},
+        }
+        write_whole(path, json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")
+
+    @classmethod
+    def load(cls, path: Path) -> "Labels":
+        with reading_json(path, _REMEDY) as content:
+            if content["format_version"] != FORMAT_VERSION:
+                raise ValueError(f"its format is {content['format_version']!r}, not {FORMAT_VERSION}")
+            if not isinstance(content["confirmed"], bool):
+                raise ValueError("confirmed must be true or false, without quotes")
+            objects = {name: _read_object(name, each) for name, each in content["objects"].items()}
+            poses = {int(key): _read_pose(row, f"frame {key}") for key, row in content["scene_poses"].items()}
+            return cls(content["images"], content["confirmed"], objects, poses)
+
+
+def _read_object(name: str, facts: dict[str, Any]) -> Standing:
+    degrees, metres = float(facts["error_degrees"]), float(facts["error_metres"])
+    if not (0 <= degrees <= 180 and 0 <= metres <= 1):
+        raise ValueError(
+            f"{name}'s error must be 0 to 180 degrees and 0 to 1 metre, not {degrees} and {metres}"
+        )
+    pose = None if facts["pose"] is None else _read_pose(facts["pose"], name)
+    return Standing(
+        int(facts["bop_id"]), pose, LabelError(math.radians(degrees), metres), dict(facts["origin"])
+    )
+
+
+def _read_pose(row: list[float], owner: str) -> np.ndarray:
+    rows = np.array([row], float)
+    if rows.shape != (1, 7) or not are_poses(rows)[0]:
+        raise ValueError(
+            f"the pose of {owner} must be x, y, z and a unit quaternion qx, qy, qz, qw, not {row}"
+        )
+    return to_matrices(rows)[0]

@@ -1,0 +1,79 @@
+"""Choosing the trials of an evaluation, and saying in words what they are."""
+
+from collections import Counter
+
+import numpy as np
+
+from purse_ros.bundle import Bundle
+from purse_ros.conformal.calibration import Calibration
+from purse_ros.estimate import Estimate
+from purse_ros.evaluation.metrics import Trial, random_splits
+from purse_ros.evaluation.records import Record
+from purse_ros.evaluation.splits import default_unit, fresh_records, groups_of
+from purse_ros.geometry import Camera
+
+SPLITS, MEASURED_SPLITS = 200, 10
+_UNITS = {"frame": "frames", "time": "stretches of time", "bag": "recordings"}
+
+
+def plan_estimated(
+    bundle: Bundle, records: list[Record], stored: Calibration | None, unit: str
+) -> tuple[list[Trial], list[str]]:
+    """The stored calibration on the frames that did not make it; or else calibrations on parts of these frames."""
+    if stored and (fresh := fresh_records(records, stored)):
+        method = [
+            f"Testing the stored calibration on {_count(records, fresh)}",
+            *_doubts(stored, records, fresh),
+        ]
+        cameras = [Camera(**camera) for camera in stored.cameras]
+        if not all(any(map(camera.matches, cameras)) for camera in {entry.camera for entry in fresh}):
+            method.append("The camera is not the calibrated one, so the node would promise nothing.")
+        return [(stored, fresh)], method
+    unit = unit or default_unit(records)
+    groups = len(groups_of(records, unit))
+    method = ["These frames made the calibration, so it is not used."] if stored else []
+    method.append(
+        f"Means over {SPLITS} random splits of {groups} {_UNITS[unit]}: two thirds calibrate and the others report."
+    )
+    return random_splits(bundle, records, SPLITS, np.random.default_rng(0), unit), method
+
+
+def plan_recorded(records: list[Record], stored: Calibration) -> tuple[list[Trial], list[str]]:
+    if not (fresh := fresh_records(records, stored)):
+        raise ValueError(
+            "all these frames made the bundle's calibration, so they cannot report on it. Record other scenes."
+        )
+    method = [
+        f"Scoring the sets that the node published on {_count(records, fresh)}",
+        *_doubts(stored, records, fresh),
+    ]
+    sets = [
+        each
+        for entry in fresh
+        for sighting in entry.sightings.values()
+        for each in sighting.predictions
+        if isinstance(each, Estimate)
+    ]
+    for reason, count in Counter(
+        each.guarantee.void_reason for each in sets if not each.guarantee.in_force
+    ).items():
+        method.append(f"The promise was not in force for {count} of {len(sets)} sets: {reason}.")
+    for name, size in {(each.name, each.guarantee.frames) for each in sets}:
+        if size != len(next(iter(stored.distances[name].values()))):
+            raise ValueError(
+                f"the node's calibration of {name} had {size} frames, unlike the bundle's, so its frames cannot be "
+                "kept out. Give the bundle as the robot ran it."
+            )
+    return [(None, fresh)], method
+
+
+def _count(records: list[Record], fresh: list[Record]) -> str:
+    return f"{len(fresh)} frames; {len(records) - len(fresh)} that made it are left out, with their near-duplicates."
+
+
+def _doubts(stored: Calibration, records: list[Record], fresh: list[Record]) -> list[str]:
+    if not stored.looks and len(fresh) < len(records) and records[0].place.stamp is not None:
+        return [
+            "The calibration keeps no thumbnails, so only exact copies were found. Calibrate again to find all."
+        ]
+    return []

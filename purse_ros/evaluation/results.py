@@ -1,0 +1,104 @@
+"""An evaluation's outcome: its figures, the files that hold them, and the limits that they must meet."""
+
+import math
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from purse_ros.bundle import Bundle
+from purse_ros.conformal.calibration import Rule
+from purse_ros.evaluation.metrics import Grasp, Tally, Trial, first_outings
+from purse_ros.evaluation.runs import Run
+from purse_ros.files import write_json, write_whole
+
+FORMAT_VERSION = 1
+POOLED = "(all)"
+
+
+@dataclass(frozen=True)
+class Limits:
+    coverage: float | None = None
+    answered: float | None = None
+    bound: tuple[float, float] | None = None  # the median, in degrees and metres
+
+    def failures(self, name: str, figures: dict[str, float]) -> list[str]:
+        """A figure that could not be measured fails."""
+        degrees, metres = self.bound or (None, None)
+        checks = [
+            ("coverage", figures["covered"], self.coverage, 1),
+            ("answer rate", figures["answered"], self.answered, 1),
+            ("median bound in degrees", math.degrees(figures["rotation_bound"]), degrees, -1),
+            ("median bound in metres", figures["translation_bound"], metres, -1),
+        ]
+        return [
+            f"{name}'s {what} is {'not measured' if math.isnan(value) else f'{value:.4g}'}, and must be at "
+            f"{'least' if sign > 0 else 'most'} {limit:g}"
+            for what, value, limit, sign in checks
+            if limit is not None and not sign * value >= sign * limit
+        ]
+
+
+@dataclass(frozen=True)
+class Results:
+    bundle: Bundle
+    runs: list[Run]
+    trials: list[Trial]
+    rule: Rule
+    grasp: Grasp
+    method: list[str]  # sentences on how the figures came about
+    tallies: dict[str, Tally]
+    limits: Limits
+
+    @property
+    def recorded(self) -> bool:
+        return self.trials[0][0] is None
+
+    @cached_property
+    def figures(self) -> dict[str, dict[str, float]]:
+        pooled = {POOLED: Tally.pooled(list(self.tallies.values()))} if len(self.tallies) > 1 else {}
+        return {name: tally.figures() for name, tally in {**self.tallies, **pooled}.items()}
+
+    @property
+    def failures(self) -> list[str]:
+        return [
+            failure for name in self.tallies for failure in self.limits.failures(name, self.figures[name])
+        ]
+
+    def write_json(self, path: Path) -> None:
+        figures = {
+            name: {key: _number(value) for key, value in each.items()} for name, each in self.figures.items()
+        }
+        content = {
+            "format_version": FORMAT_VERSION,
+            "bundle": self.bundle.fingerprint,
+            "tested": "recorded" if self.recorded else "stored" if len(self.trials) == 1 else "splits",
+            "method": self.method,
+            "rule": None if self.recorded else asdict(self.rule),
+            "grasp": asdict(self.grasp),
+            "data": [run.summary() for run in self.runs],
+            "objects": {name: figures[name] for name in self.tallies},
+            "all": figures.get(POOLED, next(iter(figures.values()))),
+            "failures": self.failures,
+        }
+        write_json(path, content)
+
+    def write_bop_results(self, path: Path) -> None:
+        """One estimate a row, in millimetres. Bags have no scene ids, so each takes its place in DATA, from 1."""
+        scenes, rows = {str(run.data.path): number for number, run in enumerate(self.runs, 1)}, []
+        for model in (model for model in self.bundle.objects if model.name in self.tallies):
+            for entry, judge in first_outings(model.name, self.trials, self.rule):
+                ids = entry.place.scene or scenes[entry.place.recording], entry.place.image, model.bop_id
+                for estimate in judge.estimates(entry.sightings[model.name]):
+                    if estimate.pose:
+                        parts = ([estimate.confidence], estimate.pose[0].ravel(), 1000 * estimate.pose[1])
+                        rows.append(
+                            (*ids, *(" ".join(f"{value:.9g}" for value in part) for part in parts), -1)
+                        )
+        lines = ["scene_id,im_id,obj_id,score,R,t,time", *(",".join(map(str, row)) for row in sorted(rows))]
+        write_whole(path, "\n".join(lines).encode() + b"\n")
+
+
+def _number(value: float) -> Any:
+    """JSON has neither NaN nor infinity."""
+    return None if math.isnan(value) else "inf" if math.isinf(value) else value

@@ -1,0 +1,148 @@
+import json
+import re
+
+import numpy as np
+import pytest
+from cv2 import projectPoints
+from recordings import (
+    BOARD_OPTIONS,
+    CAMERA,
+    PERIOD,
+    START,
+    camera_messages,
+    orbit,
+    rigid,
+    tf_row,
+    truth_messages,
+    write,
+)
+
+from purse_ros.cli import main
+from purse_ros.datasets.bag_writer import FRAME_ID
+from purse_ros.datasets.choices import Choices
+from purse_ros.datasets.labels_file import labels_path
+from purse_ros.datasets.sources import open_data
+from purse_ros.labelling.standing import differences
+
+CORNERS = np.array([[-72, 35, -10], [-72, -35, -10], [35, 26, 32.5], [-13, -26, 32.5], [73, 0, -10]]) / 1000
+
+
+@pytest.fixture(scope="module")
+def recording():
+    return orbit(24, seed=0)
+
+
+@pytest.fixture
+def bag(recording, tmp_path):
+    frames, scenes = recording
+    base = rigid((30, 40, 50), (1, 2, 3))
+    arm = [
+        tf_row(START + n * PERIOD, "base", FRAME_ID, base @ np.linalg.inv(s)) for n, s in enumerate(scenes)
+    ]
+    return write(tmp_path / "run", camera_messages(frames) + arm)
+
+
+@pytest.fixture
+def marks(recording):
+    """Clicks in three frames as they were recorded, rounded to whole pixels."""
+
+    def click(point, number):
+        seen = recording[0][number].labels[0].pose[:3] @ np.append(point, 1)
+        return (
+            projectPoints(seen, np.zeros(3), np.zeros(3), CAMERA.matrix, CAMERA.distortion)[0].round().ravel()
+        )
+
+    return [{"point": p.tolist(), "pixels": {n: click(p, n).tolist() for n in (0, 5, 11)}} for p in CORNERS]
+
+
+def label(bag, *options):
+    return main(["label", "demo", str(bag), *map(str, options)])
+
+
+def labels_of(bag):
+    return [frame.labels[0] for frame in open_data(bag, Choices({"tugboat": 1}))]
+
+
+def assert_close(bag, frames):
+    for found, frame in zip(labels_of(bag), frames, strict=True):
+        angle, distance = differences(found.pose, frame.labels[0].pose, np.zeros(3))
+        assert angle < np.radians(1) <= found.error.angle
+        assert distance < 0.002 <= found.error.distance
+
+
+def test_a_confirmed_fit_is_accurate_and_calibrates_for_another_recording(
+    bag, recording, bundle_copy, capsys
+):
+    assert label(bag, *BOARD_OPTIONS) == 0
+    assert main(["calibrate", str(bundle_copy), str(bag)]) == 1
+    assert "not confirmed" in capsys.readouterr().err
+    assert main(["label", "--confirm", str(labels_path(bag))]) == 0
+    assert_close(bag, recording[0])
+    assert main(["calibrate", str(bundle_copy), str(bag)]) == 0
+    frames = orbit(16, seed=1)[0]
+    other = write(bag.with_name("other"), camera_messages(frames) + truth_messages(frames))
+    assert main(["evaluate", str(bundle_copy), str(other), "--min-coverage", "0.9"]) == 0
+
+    labels_path(bag).rename(labels_path(other))
+    with pytest.raises(ValueError, match="made for other images"):
+        labels_of(other)
+
+
+def test_marks_with_the_arms_motion_read_the_same_however_they_were_saved(bag, recording, marks, tmp_path):
+    typed = "# my marks\ntugboat:\n" + "".join(
+        f"- point: {m['point']}\n  pixels: {m['pixels']}\n" for m in marks
+    )
+    saved, written = json.dumps({"tugboat": marks}, indent="\t"), set()
+    for text, encoding in ((typed, "utf-8"), (typed, "utf-16"), (saved, "utf-8-sig")):
+        (tmp_path / "marks").write_text(text, encoding, newline="\r\n")
+        assert label(bag, "--fixed-frame", "base", "--marks", tmp_path / "marks", "--replace") == 0
+        written.add(labels_path(bag).read_text())
+    assert_close(bag, recording[0])
+    (text,) = written
+    assert 0.1 < json.loads(text)["objects"]["tugboat"]["origin"]["residual_pixels"] < 0.6
+    labels_path(bag).write_text(
+        re.sub(r'(?<="error_metres": )[\d.]+', "5e-3", text), "utf-16", newline="\r\n"
+    )
+    assert labels_of(bag)[0].error.distance == 0.005
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda marks: marks[2]["pixels"].update({5: [10, 10]}), "point 3 in frame 5"),
+        (lambda marks: marks[0].update(point=[-72, 35, -10]), "Give metres"),
+        (lambda marks: marks[0].update(point=[0, 1, 0, 2]), "3 numbers"),
+        (lambda marks: marks[1].update(pixels={0: [1, 2]}), "at least two frames"),
+        (lambda marks: marks[1]["pixels"].update({99: [1, 2]}), "not known in frame 99"),
+        (lambda marks: [marks.pop(), marks.pop()], "at least 4 points"),
+    ],
+)
+def test_bad_marks_write_no_labels(bag, marks, tmp_path, capsys, change, cause):
+    change(marks)
+    (tmp_path / "marks.json").write_text(json.dumps({"tugboat": marks}))
+    assert label(bag, "--fixed-frame", "base", "--marks", tmp_path / "marks.json") == 1
+    assert cause in capsys.readouterr().err
+    assert not labels_path(bag).exists()
+
+
+def test_a_wrong_board_or_motion_is_refused(bag, capsys):
+    assert label(bag, *BOARD_OPTIONS, "--dictionary", "4X4_50", "--span", 0, 0.3) == 1
+    assert "not seen well" in capsys.readouterr().err
+    assert label(bag, "--fixed-frame", FRAME_ID, "--views", 6) == 1
+    assert "agree on one pose" in capsys.readouterr().err
+
+
+def test_labels_are_never_replaced_unasked(bag, capsys):
+    assert label(bag, "--absent") == 0
+    before = labels_path(bag).read_bytes()
+    assert label(bag, "--fixed-frame", "base") == 1
+    assert "--replace" in capsys.readouterr().err
+    assert labels_path(bag).read_bytes() == before
+
+
+def test_the_board_prints_at_its_true_size_and_the_page_shows_the_frames(bag, tmp_path):
+    assert main(["label", *BOARD_OPTIONS, "--print-board", str(tmp_path / "board.pdf")]) == 0
+    points = re.search(rb"MediaBox \[ 0 0 ([\d.]+)", (tmp_path / "board.pdf").read_bytes())[1]
+    assert float(points) / 72 * 0.0254 == pytest.approx(7.4 * 0.035)
+    assert label(bag, "--fixed-frame", "base", "--page", tmp_path / "page.html") == 0
+    assert (tmp_path / "page.html").read_text("utf-8").count("data-frame=") == 12
