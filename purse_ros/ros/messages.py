@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from builtin_interfaces.msg import Time
-from geometry_msgs.msg import Point, Quaternion, Vector3
+from geometry_msgs.msg import Point, Quaternion, Transform, Vector3
 from geometry_msgs.msg import Pose as PoseMessage
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
@@ -17,11 +17,11 @@ from std_msgs.msg import Header
 
 from purse_ros import msg
 from purse_ros.conformal.calibration import Guarantee
+from purse_ros.datasets import answers
+from purse_ros.datasets.rows import are_poses, row_of
 from purse_ros.estimate import Estimate
 from purse_ros.geometry import Bounds, Camera, PoseCut, Purse
 from purse_ros.geometry.poses import Pose
-
-_UNIT_LENGTH_WITHIN = 0.01  # Allows for quaternions typed to two decimals.
 
 
 class MalformedPose(ValueError):
@@ -32,10 +32,9 @@ def nanoseconds(stamp: Time) -> int:
     return stamp.sec * 10**9 + stamp.nanosec
 
 
-def read_poses(poses: Sequence[PoseMessage]) -> Pose:
+def read_poses(poses: Sequence[PoseMessage | Transform]) -> Pose:
     """Rotations (N,3,3) and translations (N,3)."""
-    parts = ((pose.position, pose.orientation) for pose in poses)
-    return _from_rows(np.array([(p.x, p.y, p.z, q.x, q.y, q.z, q.w) for p, q in parts]).reshape(-1, 7))
+    return _from_rows(np.array([row_of(pose) for pose in poses]).reshape(-1, 7))
 
 
 def read_vectors(vectors: Sequence[Vector3]) -> np.ndarray:
@@ -50,16 +49,7 @@ def read_purse(message: msg.Purse) -> Purse:
     """The set itself, which gives the verdicts that the node's services give."""
     if message.status == msg.Purse.FAILED:
         raise ValueError(f"{message.object_name} has no set, as {message.guarantee.reason}")
-    rotations, translations = read_poses([message.cut_pose])
-    is_cut = min(message.cut_angle, message.cut_distance) < np.inf
-    return Purse(
-        np.reshape(message.keypoints, (-1, 3)),
-        np.reshape(message.centers, (-1, 2)),
-        np.reshape(message.shapes, (-1, 2, 2)),
-        np.reshape(message.camera_matrix, (3, 3)),
-        np.reshape(message.symmetries, (-1, 4, 4)),
-        PoseCut(rotations[0], translations[0], message.cut_angle, message.cut_distance) if is_cut else None,
-    )
+    return answers.read_purse(message)
 
 
 def pose_message(pose: Pose | None) -> PoseMessage:
@@ -172,10 +162,7 @@ def _to_rows(rotations: np.ndarray, translations: np.ndarray) -> np.ndarray:
 
 
 def _from_rows(rows: np.ndarray) -> Pose:
-    with np.errstate(over="ignore"):
-        sound = np.isfinite(rows).all(axis=1) & (
-            abs(np.linalg.norm(rows[:, 3:], axis=1) - 1) <= _UNIT_LENGTH_WITHIN
-        )
+    sound = are_poses(rows)
     if not sound.all():
         raise MalformedPose(
             f"pose {sound.argmin()} is {rows[sound.argmin()].tolist()}; "

@@ -13,7 +13,10 @@ from rclpy.node import Node
 @contextmanager
 def ros_context(args: list[str] | None = None) -> Iterator[None]:
     """Ctrl-C and SIGTERM end the body quietly."""
-    rclpy.init(args=args)
+    try:
+        rclpy.init(args=args)
+    except RuntimeError as error:  # It names the argument, or the parameter file and its line.
+        raise SystemExit(str(error)) from None
     try:
         yield
     except (KeyboardInterrupt, ExternalShutdownException):

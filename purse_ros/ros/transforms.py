@@ -7,12 +7,11 @@ from geometry_msgs.msg import Transform, TransformStamped, Vector3
 from rclpy.duration import Duration
 from rclpy.node import Node
 from rclpy.time import Time
-from scipy.spatial.transform import Rotation
 from std_msgs.msg import Header
 
 from purse_ros.geometry.poses import Pose
 from purse_ros.ros.history import Status, Unanswerable
-from purse_ros.ros.messages import nanoseconds, pose_message
+from purse_ros.ros.messages import nanoseconds, pose_message, read_poses
 
 HAS_TF = find_spec("tf2_ros") is not None
 if HAS_TF:
@@ -54,10 +53,8 @@ class Transforms:
             raise Unanswerable(
                 Status.WRONG_FRAME_ID, f"TF has no answer at the image's time: {error}"
             ) from error
-        turn, shift = found.rotation, found.translation
-        return Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_matrix(), np.array(
-            [shift.x, shift.y, shift.z]
-        )
+        (rotation,), (translation,) = read_poses([found])
+        return rotation, translation
 
     def broadcast(self, image: Header, poses: dict[str, Pose]) -> None:
         if HAS_TF and image.frame_id and poses:

@@ -33,9 +33,8 @@ class Graph:
         self.received, self.clients, self.stamps = [], {}, itertools.count(1000)
         self.node.create_subscription(PurseArray, "purse_node/purses", self.received.append, 100)
 
-    def start(self, program, *args, remaps=(), **parameters):
+    def start(self, program, *args, **parameters):
         settings = [word for name, value in parameters.items() for word in ("-p", f"{name}:={value}")]
-        settings += [word for remap in remaps for word in ("-r", remap)]
         command = [
             Path(sys.executable).with_name(program),
             *args,

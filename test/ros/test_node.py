@@ -166,6 +166,13 @@ def test_a_wrong_start_is_one_line(graph, parameters, cause):
     assert cause in line
 
 
+def test_a_parameter_file_that_is_not_yaml_is_named_with_no_traceback(graph, tmp_path):
+    (path := tmp_path / "tabs.yaml").write_text("/**:\n\tros__parameters:\n")
+    assert graph.start("purse_node", "--ros-args", "--params-file", path, "--").wait(120) == 1
+    assert "tabs.yaml" in graph.log
+    assert "Traceback" not in graph.log
+
+
 def test_real_frames_from_replay_give_sets_that_hold_the_true_poses(graph, shared_data, lmo_bundle):
     ids = dict(
         zip(
