@@ -88,6 +88,9 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError(
             "limits need a stored calibration and frames that did not make it. Give other frames, or add --resplit."
         )
+    if stored and len(trials) == 1 and any(each.data.simulated != stored.simulated for each in runs):
+        kind = "renders" if stored.simulated else "real frames"
+        method.append(f"The calibration was made on {kind}, and DATA is not marked as such.")
     method.append(f"Grasp tolerance {args.grasp[0]:g}°, {args.grasp[1]:g} m.")
     print(*method, "", sep="\n", flush=True)
     grasp = Grasp(math.radians(args.grasp[0]), args.grasp[1])

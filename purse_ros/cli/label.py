@@ -26,7 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, metavar="JSON", help="(default: BAG.labels.json, where other verbs find it)")
     add("--replace", action="store_true", help="write over labels that are there")
     add("--confirm", type=Path, metavar="JSON", help="accept these labels, having seen their contact sheet")
-    add_angle_and_distance(parser, "--label-error", "how far the labels may be off (default: an estimate)")
+    add_angle_and_distance(
+        parser, "--label-error", "how far the labels may be off, at least (default: 1 0.002)"
+    )
     group = parser.add_argument_group("the camera's motion")
     either, add = group.add_mutually_exclusive_group().add_argument, group.add_argument
     either(
@@ -186,6 +188,6 @@ def _find(
         found[name] = each = scene.standing(models[name], solution, method, stated)
         print(
             f"{name}: from {method} in {solution.views} views, with a residual of {solution.residual:.2f} px. Its "
-            f"{each.origin['error']} error is {math.degrees(each.error.angle):.2g}° and {each.error.distance:.2g} m."
+            f"label error is {math.degrees(each.error.angle):.2g}° and {each.error.distance:.2g} m."
         )
     return found

@@ -11,7 +11,7 @@ from purse_ros.estimate import Estimate
 from purse_ros.geometry import Bounds, PoseCut, Purse
 from purse_ros.geometry.poses import Pose
 
-_OK, _EMPTY = 1, 2  # msg/Purse.msg
+_OK, _EMPTY, _FAILED = 1, 2, 4  # msg/Purse.msg
 
 
 def read_purse(message: Any) -> Purse:
@@ -27,7 +27,13 @@ def read_purse(message: Any) -> Purse:
     )
 
 
-def read_estimate(message: Any, model: ObjectModel) -> Estimate:
+def read_estimates(message: Any, model: ObjectModel) -> list[Estimate]:
+    """One object's sets in a `PurseArray`. Where inference failed there is none, which counts as no answer."""
+    own = (purse for purse in message.purses if purse.object_name == model.name)
+    return [_read_estimate(purse, model) for purse in own if purse.status != _FAILED]
+
+
+def _read_estimate(message: Any, model: ObjectModel) -> Estimate:
     """As it was published, less its samples and witnesses."""
     purse, promise, sizes = read_purse(message), message.guarantee, message.bounds
     if purse.points.shape != model.keypoints.shape or not np.allclose(

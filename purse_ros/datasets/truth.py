@@ -16,6 +16,7 @@ from purse_ros.datasets.survey import POSES, Survey, listed_id
 from purse_ros.datasets.transforms import check_forward
 
 _FARTHEST = 100.0  # metres
+_ESTIMATES = re.compile(r"/objects/[^/]+/(pose|samples)$")  # the node's own, which are no truth
 _ABSENT = np.zeros((0, 4, 4))
 
 
@@ -36,6 +37,7 @@ class TruthFinder:
         for text in choices.truth:
             name, _, source = text.rpartition("=")
             self._sources[self._id_of(name)].append(resolve(storage, source))
+        self._candidates = [resolve(storage, topic) for topic in self.topics if not _ESTIMATES.search(topic)]
         self._path = choices.labels or labels_path(storage.path)
         self._labels = Labels.load(self._path) if choices.labels or self._path.exists() else None
 
@@ -53,9 +55,9 @@ class TruthFinder:
                         f"several sources fit object {bop_id}. Choose with --truth: {listing(names)}."
                     )
                 sources[bop_id] = names
-        alone = len(self._choices.objects) == len(self.topics) == 1 and not survey.listed
+        alone = len(self._choices.objects) == len(self._candidates) == 1 and not survey.listed
         if alone and not (sources or truths):
-            sources = {self._id_of(""): [resolve(self._storage, self.topics[0])]}
+            sources = {self._id_of(""): self._candidates}
         return {**truths, **{bop_id: self._from_sources(survey, names) for bop_id, names in sources.items()}}
 
     def offers(self, survey: Survey) -> str:
@@ -72,11 +74,8 @@ class TruthFinder:
 
     def _named(self, survey: Survey) -> dict[int, list[str]]:
         objects, named = self._choices.objects, defaultdict(list)
-        for source in (
-            *(resolve(self._storage, topic) for topic in self.topics),
-            *sorted(survey.tree.frames),
-        ):
-            parts = source.split("/") if source.startswith("/") else source.split("/")[-1:]
+        for source in (*self._candidates, *sorted(survey.tree.frames)):
+            parts = source.split("/") if source.startswith("/") else [source]  # The node prefixes its frames.
             numbered = {int(name[1]) for part in parts if (name := re.fullmatch(r"obj_(\d+)", part))}
             for bop_id in numbered | {objects[part] for part in parts if part in objects}:
                 named[bop_id].append(source)

@@ -50,13 +50,13 @@ def object_charts(results: Results, name: str) -> str:
     tally, promised = results.tallies[name], results.figures[name]["promised"]
     figure = Figure((12.5, 6.6))
     axes = figure.subplot_mosaic("EEEERRRRTTTT;tttvvvdddccc")
-    figure.subplots_adjust(0.055, 0.08, 0.99, 0.95, wspace=1.6, hspace=0.42)
+    figure.subplots_adjust(0.055, 0.08, 0.99, 0.95, wspace=2.2, hspace=0.42)
     _across_epsilon(axes["E"], results, name)
     _against_bounds(
         axes["R"], np.degrees([tally.rotation_bound, tally.rotation_error]), "Rotation", "degrees"
     )
     _against_bounds(
-        axes["T"], 1000 * np.array([tally.translation_bound, tally.translation_error]), "Position", "mm"
+        axes["T"], np.array([tally.translation_bound, tally.translation_error]), "Position", "metres"
     )
 
     entries, covered = _by_frame(tally)

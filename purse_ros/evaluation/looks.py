@@ -14,6 +14,7 @@ _SIZE = (16, 12)
 _NEAR_ANGLE, _NEAR_SHARE = np.radians(3), 0.03  # The share is of the object's distance.
 _ALIKE, _ALIKE_WITHOUT_OBJECT = 0.8, 0.95  # correlations of thumbnails
 _SAME_LEVELS = 2  # Encoding a picture again changes no cell of its thumbnail by more.
+_WARY_MARGIN = 1.25
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,11 @@ class Look:
 
 
 class Gallery:
-    """The looks so far. A `margin` over 1 also catches what was only just near enough to be thinned."""
+    """The looks so far. A `wary` one, for keeping a calibration's frames out, also catches what only just missed
+    being thinned, and a copy whose label was turned, say by a symmetry."""
 
-    def __init__(self, objects: int, margin: float = 1.0) -> None:
-        self._margin, self._count = margin, 0
+    def __init__(self, objects: int, wary: bool = False) -> None:
+        self._wary, self._margin, self._count = wary, _WARY_MARGIN if wary else 1.0, 0
         self._thumbnails, self._patterns = np.zeros((2, 1, np.prod(_SIZE)), np.float32)
         self._views = np.zeros((1, objects, 7))
 
@@ -94,7 +96,7 @@ class Gallery:
         )
         unturned = abs((views[..., 3:] * own[:, 3:]).sum(axis=2)) >= np.cos(self._margin * _NEAR_ANGLE / 2)
         empty = (distances == 0) & (unlikeness[alike, None] <= 1 - _ALIKE_WITHOUT_OBJECT)
-        return (in_place & (unturned | same | empty)).any(axis=0)
+        return (in_place & (unturned | (same & self._wary) | empty)).any(axis=0)
 
 
 def _pattern(look: Look) -> np.ndarray:

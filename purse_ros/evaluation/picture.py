@@ -84,8 +84,9 @@ def spread(positions: list[int], count: int) -> list[int]:
     return [positions[i] for i in np.unique(np.linspace(0, len(positions) - 1, count).round().astype(int))]
 
 
-def data_url(rgb: np.ndarray) -> str:
-    return f"data:image/jpeg;base64,{base64.b64encode(cv2.imencode('.jpg', rgb[..., ::-1])[1].tobytes()).decode()}"
+def data_url(rgb: np.ndarray, quality: int = 95) -> str:
+    jpeg = cv2.imencode(".jpg", rgb[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.tobytes()).decode()}"
 
 
 def _close_up(pixels: np.ndarray, margin: float) -> np.ndarray:
@@ -107,8 +108,8 @@ def _outlined(
         buffer = DepthBuffer(view @ frame.camera.matrix, width, _SIDE)
         buffer.add(model.vertices, model.faces, pose[:3] - np.outer(frame.camera.position, (0, 0, 0, 1)))
         nearness = buffer.inverse_depth
-        steps = nearness - cv2.erode(nearness, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))
-        image[steps > nearness**2 * 0.1 * model.diameter] = _TRUTH
+        steps = nearness - cv2.erode(nearness, cv2.getStructuringElement(cv2.MORPH_CROSS, (5, 5)))
+        image[steps > nearness**2 * 0.15 * model.diameter] = _TRUTH
     return image
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from purse_ros.bundle import Bundle, ObjectModel
 from purse_ros.conformal.calibration import Calibration
 from purse_ros.conformal.scores import UnitSet
-from purse_ros.datasets.answers import read_estimate
+from purse_ros.datasets.answers import read_estimates
 from purse_ros.datasets.frame import EXACT, Frame, Label, LabelError, Place
 from purse_ros.estimate import Estimate
 from purse_ros.evaluation.looks import Gallery, Look
@@ -182,7 +182,7 @@ def record(
 
 def _published(model: ObjectModel, labels: list[Label], message: Any) -> Sighting:
     truths = _poses(labels)
-    sets = [read_estimate(purse, model) for purse in message.purses if purse.object_name == model.name]
+    sets = read_estimates(message, model)
     ratios = [[1 - each.purse.margins(truths[:, :3, :3], truths[:, :3, 3]).max()] for each in sets if labels]
     return Sighting(truths, _shares(labels), sets, {PUBLISHED: np.array(ratios)} if ratios else {})
 

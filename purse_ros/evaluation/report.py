@@ -55,6 +55,8 @@ def _verdict(results: Results, figures: dict[str, float]) -> tuple[str, str]:
         return "bad", "below the promise, by more than chance explains"
     if figures["covered_high"] < figures["promised"]:
         return "open", "below the promise, as one calibration of this size may be"
+    if len(results.trials) > 1:
+        return "open", "a mean over splits, which does not test a stored calibration"
     return "good", "consistent with the promise"
 
 
@@ -97,7 +99,7 @@ def _picture(example: _Example, rgb: np.ndarray) -> dict[str, Any]:
         )
     samples = estimate.purse.sample(60, np.random.default_rng(0))
     return {
-        "url": data_url(draw_sets(rgb, estimate.purse, samples, poses, "pose samples")),
+        "url": data_url(draw_sets(rgb, estimate.purse, samples, poses, "pose samples"), quality=80),
         "where": f"{Path(place.recording).name}{f', scene {place.scene}' if place.scene else ''}, frame {place.image}",
         "facts": f"{size} The truth lies at {example.ratio:.2g} times the set's reach.",
     }

@@ -10,7 +10,6 @@ from purse_ros.evaluation.records import Record
 
 _STRETCHES = 12
 _LEAST_BAGS = 3
-_MARGIN = 1.25
 
 
 def fresh_records(records: list[Record], calibration: Calibration) -> list[Record]:
@@ -20,7 +19,7 @@ def fresh_records(records: list[Record], calibration: Calibration) -> list[Recor
             "without images, these frames cannot be told from those of this older calibration. "
             "Record the images too, or calibrate again."
         )
-    gallery = Gallery(len(records[0].sightings), _MARGIN)
+    gallery = Gallery(len(records[0].sightings), wary=True)
     for look in calibration.looks:
         gallery.add(Look.from_json(look))
     return unseen(records, set(calibration.frames), gallery)

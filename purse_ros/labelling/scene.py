@@ -69,9 +69,9 @@ class Scene:
             "residual_pixels": round(solution.residual, 3),
             "estimated_degrees": round(float(np.degrees(found[0])), 3),
             "estimated_metres": round(float(found[1]), 5),
-            "error": "estimated" if stated is None else "stated",
+            "stated": stated is not None,
         }
-        error = LabelError(*np.maximum(found, _LEAST_ERROR).tolist()) if stated is None else stated
+        error = LabelError(*np.maximum(found, stated or _LEAST_ERROR).tolist())
         return Standing(model.bop_id, solution.pose, error, origin)
 
     def _board_error(self, place: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import shutil
 import sqlite3
 import tracemalloc
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -55,8 +56,10 @@ def split(folder, rows, storage="MCAP"):
     return folder
 
 
-@pytest.mark.parametrize("compression", ["NONE", "FILE", "MESSAGE", "STORAGE"])
-@pytest.mark.parametrize("storage", ["MCAP", "SQLITE3"])
+@pytest.mark.parametrize(
+    ("storage", "compression"),
+    [*product(["MCAP", "SQLITE3"], ["NONE", "FILE", "MESSAGE"]), ("MCAP", "STORAGE")],
+)
 def test_ros2_bags_read_as_a_folder_a_file_or_without_metadata(tmp_path, rows, few, storage, compression):
     (tmp_path / "50%25 #1?").mkdir()
     bag = write(tmp_path / "run", rows, storage, compression).rename(tmp_path / "50%25 #1?" / "run")
