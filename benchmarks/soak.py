@@ -151,7 +151,7 @@ def soak(graph: Graph, minutes: float) -> dict[str, bool]:
         graph.node.create_subscription(kind, f"purse_node/{topic}", lambda _: None, 1, raw=True)
     statuses: Counter[str] = Counter()
     clients, lives = [Client(graph, number, statuses) for number in range(10)], 4 * max(1, round(minutes / 4))
-    rows: list[tuple[int, float, int, float]] = []  # the quarter, lag in seconds and in results, MB
+    rows: list[tuple[float, ...]] = []  # the quarter, lag in seconds and in results, MB, processor time
     arrivals: list[float] = []
     graph.received.clear()
 
@@ -162,7 +162,15 @@ def soak(graph: Graph, minutes: float) -> dict[str, bool]:
             stamp = nanoseconds(graph.received.pop(0).header.stamp) / 1e9
             behind = len(arrivals) - bisect.bisect(arrivals, stamp)
             arrivals.append(time.time())
-            rows.append((quarter, arrivals[-1] - stamp, behind, node.memory_info().rss / 1e6))
+            rows.append(
+                (
+                    quarter,
+                    arrivals[-1] - stamp,
+                    behind,
+                    node.memory_info().rss / 1e6,
+                    sum(node.cpu_times()[:2]),
+                )
+            )
         return time.monotonic() > until and len(arrivals) >= results
 
     for life in range(lives):
@@ -179,10 +187,12 @@ def soak(graph: Graph, minutes: float) -> dict[str, bool]:
 
     table = np.array(rows)
     quarters = [table[table[:, 0] == quarter, 1:] for quarter in range(4)]
-    print("| Quarter | Results | Median lag, s | Median lag, in results | Memory, MB |")
+    print(
+        "| Quarter | Results | Median lag, s | Median lag, in results | Memory, MB | Processor s a result |"
+    )
     for number, part in enumerate(quarters, 1):
-        lag, behind, memory = np.median(part, axis=0)
-        print(f"| {number} | {len(part)} | {lag:.2f} | {behind:g} | {memory:.0f} |")
+        (lag, behind, memory, _), cost = np.median(part, axis=0), np.diff(part[:, 3]).mean()
+        print(f"| {number} | {len(part)} | {lag:.2f} | {behind:g} | {memory:.0f} | {cost:.2f} |")
     print(f"{lives - 1} camera restarts. Queries: {dict(statuses)}.")
     print(
         {
