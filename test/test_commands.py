@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from purse_ros import progress
 from purse_ros.cli import main
 from purse_ros.conformal.calibration import CALIBRATION, Calibration, Rule
 from purse_ros.datasets.bop import write_scene
@@ -74,6 +75,14 @@ def test_each_kind_of_outcome_is_counted_where_it_belongs(estimator, easy_frame,
 def test_a_missing_folder_is_one_line(verb, tmp_path, capsys):
     assert main([verb, "demo", str(tmp_path / "nowhere")]) == 1
     assert re.fullmatch(rf"purse {verb}: .*nowhere is not a BOP folder.*\n", capsys.readouterr().err)
+
+
+def test_a_long_run_shows_progress_in_a_log_and_a_short_one_does_not(monkeypatch, capsys):
+    assert list(progress.progress(range(3), "reading", "frame")) == [0, 1, 2]
+    assert not capsys.readouterr().err
+    monkeypatch.setattr(progress, "_LOG_SECONDS", 0)
+    list(progress.progress(range(3), "reading", "frame"))
+    assert "reading: 2/3" in capsys.readouterr().err
 
 
 def test_help_imports_nothing_heavy():
