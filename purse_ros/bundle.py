@@ -1,4 +1,4 @@
-"""A bundle on disk: the manifest and the weights. `docs/formats.md` describes both."""
+"""A bundle on disk: the manifest, and the networks and meshes that it names. `docs/formats.md` describes them."""
 
 import hashlib
 from dataclasses import asdict, dataclass
@@ -9,11 +9,12 @@ import numpy as np
 
 from purse_ros.conformal.scores import SCORES
 from purse_ros.files import checksum, reading_json, write_json, write_whole
+from purse_ros.rendering.mesh import Mesh, pack_meshes, unpack_meshes
 from purse_ros.symmetry import Symmetry
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
-WEIGHTS = "weights.safetensors"
+WEIGHTS, MATCHER, MESHES = "weights.safetensors", "matcher.safetensors", "meshes.safetensors"
 DEMO_BUNDLE = Path(__file__).parent / "demo_bundle"
 _REMEDY = "Copy the whole bundle again, or make one with `purse train`."
 
@@ -27,8 +28,7 @@ class ObjectModel:
     keypoints: np.ndarray  # (K,3)
     surface: np.ndarray  # (M,3) points drawn evenly from the surface
     hull: np.ndarray  # (H,3) corners of a convex polytope that encloses the mesh
-    vertices: np.ndarray  # (V,3) float32, of a coarse copy of the mesh
-    faces: np.ndarray  # (F,3) int32
+    mesh: Mesh  # a simplified copy
     diameter: float
     symmetry: Symmetry
 
@@ -36,21 +36,23 @@ class ObjectModel:
     def center(self) -> np.ndarray:
         return self.keypoints.mean(axis=0)
 
+    @property
+    def vertices(self) -> np.ndarray:
+        return self.mesh.coarse.vertices
+
+    @property
+    def faces(self) -> np.ndarray:
+        return self.mesh.coarse.faces
+
     def to_json(self) -> dict[str, Any]:
         points = {name: getattr(self, name).tolist() for name in ("keypoints", "surface", "hull")}
         facts = {"name": self.name, "bop_id": self.bop_id, "diameter": self.diameter}
-        mesh = {"vertices": self.vertices.astype(float).round(6).tolist(), "faces": self.faces.tolist()}
-        return {**facts, "symmetry": self.symmetry.to_json(), **points, **mesh}
+        return {**facts, "symmetry": self.symmetry.to_json(), **points}
 
     @classmethod
-    def from_json(cls, value: dict[str, Any]) -> "ObjectModel":
-        vertices = np.array(value["vertices"], np.float32).reshape(-1, 3)
-        faces = np.array(value["faces"], np.int32).reshape(-1, 3)
-        if not 0 <= faces.min() <= faces.max() < len(vertices):
-            raise ValueError("a face names a vertex that does not exist")
+    def from_json(cls, value: dict[str, Any], mesh: Mesh) -> "ObjectModel":
         return cls(
-            vertices=vertices,
-            faces=faces,
+            mesh=mesh,
             name=str(value["name"]),
             bop_id=int(value["bop_id"]),
             diameter=float(value["diameter"]),
@@ -64,24 +66,46 @@ class NetworkSettings:
     crop_size: int = 112  # pixels a side
     crop_padding: float = 1.25  # the crop's side over the object's longer side
     detector_pixels: int = 320 * 240  # the area to which a frame is resized for the detector
-    min_confidence: float = 0.13  # from which a set is published; doubtful ones get large sets
+    min_confidence: float = 0.11  # from which a set is published; doubtful ones get large sets
+
+
+@dataclass(frozen=True)
+class OnnxSettings:
+    """How a user's heatmap networks are fed and read. They get (pixel / 255 - mean) / deviation."""
+
+    mean: list[float]
+    deviation: list[float]
+    bgr: bool
+    logits: bool  # The heatmaps still need a softmax.
+    padding: float  # as `crop_padding`
 
 
 @dataclass(frozen=True, eq=False)
 class Bundle:
     objects: tuple[ObjectModel, ...]
     settings: NetworkSettings
-    weights: bytes  # safetensors
+    networks: dict[str, bytes]  # by file name
     trained_frames: tuple[str, ...] = ()  # digests of real frames, which may neither calibrate nor report
+    onnx: OnnxSettings | None = None  # where the heatmaps come from the user's networks
     fingerprint: str = ""  # the checksum of the manifest that it was loaded from; a calibration is tied to it
 
     @property
     def scores(self) -> tuple[str, ...]:
-        return SCORES
+        return tuple(score for score in SCORES if score != "vote" or not self.onnx)
 
     def save(self, folder: Path) -> None:
-        write_whole(folder / WEIGHTS, self.weights)
-        write_json(folder / MANIFEST, self._manifest())
+        files = {**self.networks, MESHES: pack_meshes([model.mesh for model in self.objects])}
+        for name, data in files.items():
+            write_whole(folder / name, data)
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in files.items()},
+            "network": asdict(self.settings),
+            "onnx": self.onnx and asdict(self.onnx),
+            "trained_frames": self.trained_frames,
+            "objects": [model.to_json() for model in self.objects],
+        }
+        write_json(folder / MANIFEST, manifest)
 
     @classmethod
     def load(cls, folder: Path) -> "Bundle":
@@ -89,23 +113,25 @@ class Bundle:
             if manifest["format_version"] != FORMAT_VERSION:
                 raise ValueError(
                     f"its format is {manifest['format_version']}, and this purse_ros reads {FORMAT_VERSION}; "
-                    "a newer format needs a newer purse_ros"
+                    "a newer format needs a newer purse_ros, and CHANGELOG.md says how to convert an older one"
                 )
-            weights = (folder / WEIGHTS).read_bytes()
-            if hashlib.sha256(weights).hexdigest() != manifest["weights_sha256"]:
-                raise ValueError(f"{WEIGHTS} beside it is truncated or belongs to another bundle")
-            objects = tuple(ObjectModel.from_json(value) for value in manifest["objects"])
-            settings, trained = NetworkSettings(**manifest["network"]), tuple(manifest["trained_frames"])
-            return cls(objects, settings, weights, trained, checksum(manifest))
+            files = {name: (folder / Path(name).name).read_bytes() for name in manifest["sha256"]}
+            for name, data in files.items():
+                if hashlib.sha256(data).hexdigest() != manifest["sha256"][name]:
+                    raise ValueError(f"{name} beside it is truncated or belongs to another bundle")
+            meshes = unpack_meshes(files.pop(MESHES))
+            return cls(
+                tuple(ObjectModel.from_json(*each) for each in zip(manifest["objects"], meshes, strict=True)),
+                NetworkSettings(**manifest["network"]),
+                files,
+                tuple(manifest["trained_frames"]),
+                manifest["onnx"] and OnnxSettings(**manifest["onnx"]),
+                checksum(manifest),
+            )
 
-    def _manifest(self) -> dict[str, Any]:
-        return {
-            "format_version": FORMAT_VERSION,
-            "weights_sha256": hashlib.sha256(self.weights).hexdigest(),
-            "network": asdict(self.settings),
-            "trained_frames": self.trained_frames,
-            "objects": [model.to_json() for model in self.objects],
-        }
+
+def onnx_file(index: int) -> str:
+    return f"heatmaps_{index}.onnx"
 
 
 def bundle_folder(name: str | Path) -> Path:

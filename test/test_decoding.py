@@ -5,7 +5,7 @@ from purse_ros.bundle import NetworkSettings
 from purse_ros.network.decoding import cell_pixels, decode_heatmaps, decode_votes
 from purse_ros.network.views import Pyramid, to_frame, view_of_box
 
-CELLS = cell_pixels(28)
+CELLS = cell_pixels(28, 28)
 
 
 def test_a_gaussian_heatmap_gives_its_centre_and_covariance():

@@ -13,6 +13,8 @@ from purse_ros.conformal.calibration import CALIBRATION, Rule
 from purse_ros.conformal.scores import SCORES
 from purse_ros.estimator import Estimator, conformalize
 from purse_ros.geometry import Camera, angle_between
+from purse_ros.network.refinement import Refiner
+from purse_ros.network.views import Pyramid
 from purse_ros.symmetry import Symmetry, turns_about
 
 ANY_GUARANTEE = Rule().guarantee(np.ones((20, 4)))
@@ -58,6 +60,19 @@ def test_a_pose_is_a_member_exactly_when_its_score_is_under_the_threshold(
     margins = estimate.purse.margins(poses[:, :3, :3], poses[:, :3, 3])
     np.testing.assert_allclose(margins, 1 - distances.max(axis=1) / level, atol=1e-6)
     assert (margins[::2] >= 0).any()
+
+
+def test_the_matcher_brings_a_rough_pose_to_the_truth(estimator, easy_frame):
+    (prediction,), truth = estimator.predictor(easy_frame.rgb, easy_frame.camera), easy_frame.labels[0].pose
+    turn = Rotation.from_rotvec([0.12, -0.1, 0.1]).as_matrix()
+    fit = prediction.fit._replace(rotation=turn @ truth[:3, :3], translation=truth[:3, 3] * 1.05 + 0.004)
+    refiner, frame = Refiner(estimator.bundle, torch.device("cpu")), Pyramid(easy_frame.rgb)
+    for _ in range(4):
+        fit = refiner(frame, [(prediction.model, fit)], prediction.matrix)[0].fit
+    assert angle_between(fit.rotation, truth[:3, :3]) < 0.05
+    assert np.linalg.norm(fit.translation - truth[:3, 3]) < 0.015 * truth[2, 3]
+    behind = fit._replace(translation=-fit.translation)
+    assert refiner(frame, [(prediction.model, behind)], prediction.matrix) == [None]
 
 
 def test_sets_nest_as_epsilon_falls(easy_frame):
@@ -152,6 +167,8 @@ def edit(**changes):
         ("manifest.json", lambda path: path.write_text("[]"), "manifest.json"),
         ("weights.safetensors", lambda path: path.unlink(), "weights.safetensors is missing"),
         ("weights.safetensors", truncate, "truncated"),
+        ("matcher.safetensors", truncate, "matcher.safetensors beside it is truncated"),
+        ("meshes.safetensors", lambda path: path.unlink(), "meshes.safetensors is missing"),
         (CALIBRATION, lambda path: path.unlink(), "purse calibrate"),
         (CALIBRATION, truncate, "truncated"),
         (CALIBRATION, edit(precision="int8"), "precision"),

@@ -4,19 +4,20 @@ import argparse
 import shlex
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from purse_ros.cli.options import add_device, between
+
+if TYPE_CHECKING:
+    from purse_ros.bundle import ObjectModel
 
 _DEFAULT_STEPS = 6000
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_objects(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "meshes", metavar="MESH", nargs="*", type=Path, help="PLY, OBJ, GLB or STL files, or a folder of them"
-    )
-    add(
-        "--out", required=True, type=Path, help="the bundle to write; the run's state is kept in OUT.training"
     )
     add("--units", choices=("m", "cm", "mm", "in"), help="the meshes' units (a BOP models folder is in mm)")
     add("--names", nargs="+", help="a name for each mesh, in order (default: the files' names)")
@@ -26,6 +27,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="NAME=AXIS:ORDER",
         help="a symmetry, such as box=z:2, can=z:inf or nut=0,0.6,0.8:6; repeat it for more",
+    )
+
+
+def check_unused(out: Path) -> None:
+    from purse_ros.bundle import MANIFEST
+
+    if (out / MANIFEST).exists() or out.is_file():
+        raise ValueError(f"{out} already exists. Move it away, or choose another --out.")
+
+
+def print_objects(models: "tuple[ObjectModel, ...]") -> None:
+    for model in models:
+        print(
+            f"{model.name}: BOP id {model.bop_id}, {model.diameter * 1000:.0f} mm across, "
+            f"{len(model.symmetry.transforms)} symmetric pose(s), "
+            f"{'its own' if model.mesh.has_colors else 'any'} colours"
+        )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add_objects(parser)
+    add(
+        "--out", required=True, type=Path, help="the bundle to write; the run's state is kept in OUT.training"
     )
     add("--upright", action="store_true", help="the objects mostly stand with +z up, and are seen from above")
     add("--backgrounds", type=Path, help="a folder of photographs (default: random paintings)")
@@ -43,8 +68,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=between(0, 2**32), default=0)
     add(
         "--steps",
-        type=between(1, 10**8),
+        type=between(0, 10**8),
         help=f"the run's length, 32 scenes a step (default: {_DEFAULT_STEPS})",
+    )
+    add(
+        "--matcher-steps",
+        type=between(0, 10**8),
+        help="then also train the matcher on these meshes (default: 0)",
     )
     add(
         "--minutes",
@@ -57,8 +87,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from purse_ros.bundle import MANIFEST
-    from purse_ros.network.model import choose_device
+    from purse_ros.network.layers import choose_device
     from purse_ros.training.job import Job
     from purse_ros.training.loop import train
 
@@ -66,16 +95,14 @@ def run(args: argparse.Namespace) -> None:
     state = out.with_name(f"{out.name}.training")
     resume = f"purse train --out {shlex.quote(str(args.out))} --resume"
     device = choose_device(args.device)
-    if (out / MANIFEST).exists() or out.is_file():
-        raise ValueError(f"{args.out} already exists. Move it away, or choose another --out.")
+    check_unused(args.out)
     if not args.resume:
         _start(args, state, resume)
     elif any((args.meshes, args.names, args.symmetry, args.upright, args.distractors, args.init, args.real)):
         raise ValueError(f"a resumed run keeps its objects and scenes. Run `{resume}`.")
     job = Job.load(state)
-    if args.resume and (args.steps or args.backgrounds):
-        backgrounds = args.backgrounds.resolve() if args.backgrounds else job.backgrounds
-        job = replace(job, steps=args.steps or job.steps, backgrounds=backgrounds)
+    if args.resume and (changes := _changes(args)):
+        job = replace(job, **changes)
         job.save(state)
     print(f"Training {', '.join(model.name for model in job.models)} on {device}. If it stops: {resume}")
     bundle = train(job, state, device, args.minutes * 60)
@@ -88,7 +115,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _start(args: argparse.Namespace, state: Path, resume: str) -> None:
-    from purse_ros.bundle import Bundle, NetworkSettings, bundle_folder
+    from purse_ros.bundle import NetworkSettings, bundle_folder
     from purse_ros.training.job import JOB_FILE, Job
     from purse_ros.training.loop import start
     from purse_ros.training.objects import read_distractors, read_objects
@@ -98,16 +125,15 @@ def _start(args: argparse.Namespace, state: Path, resume: str) -> None:
     if not args.meshes:
         raise ValueError("give the meshes to train on, or --resume.")
     models, meshes = read_objects(args.meshes, args.units, args.names, args.symmetry, args.keypoints)
-    for model, mesh in zip(models, meshes, strict=True):
-        print(
-            f"{model.name}: BOP id {model.bop_id}, {model.diameter * 1000:.0f} mm across, "
-            f"{len(model.symmetry.transforms)} symmetric pose(s), "
-            f"{'its own' if mesh.has_colors else 'random'} colours"
-        )
+    print_objects(models)
     meshes += read_distractors(args.distractors, args.units)
+    job = Job(models, meshes, None, args.upright, _DEFAULT_STEPS, 0, args.seed, NetworkSettings())
+    job = replace(job, real=args.real and args.real.resolve(), **_changes(args))
+    start(job, state, args.init and bundle_folder(args.init))
+
+
+def _changes(args: argparse.Namespace) -> dict[str, Any]:
+    """Those options that were given, of the ones that a resumed run may change."""
     backgrounds = args.backgrounds and args.backgrounds.resolve()
-    job = Job(
-        models, meshes, backgrounds, args.upright, args.steps or _DEFAULT_STEPS, args.seed, NetworkSettings()
-    )
-    job = replace(job, real=args.real and args.real.resolve())
-    start(job, state, Bundle.load(bundle_folder(args.init)) if args.init else None)
+    options = {"steps": args.steps, "matcher_steps": args.matcher_steps, "backgrounds": backgrounds}
+    return {name: value for name, value in options.items() if value is not None}

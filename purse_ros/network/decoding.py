@@ -16,7 +16,7 @@ _AGREEMENT = 0.99  # the cosine from which a cell counts as pointing at a place
 def decode_heatmaps(logits: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """(B,K,h,w) to sub-pixel peaks (B,K,2), second moments about them (B,K,2,2), and peak values (B,K)."""
     heatmaps = logits.flatten(2).softmax(-1)
-    cells = torch.as_tensor(cell_pixels(logits.shape[-1]), dtype=logits.dtype, device=logits.device)
+    cells = torch.as_tensor(cell_pixels(*logits.shape[2:]), dtype=logits.dtype, device=logits.device)
     x, y = cells.T
     values, best = heatmaps.max(-1)
     peaks = cells[best]
@@ -43,7 +43,7 @@ def decode_votes(mask: np.ndarray, votes: np.ndarray) -> Ellipses:
     size = mask.shape[0] * STRIDE
     ranked = np.argsort(-mask.ravel(), kind="stable")[: max(np.count_nonzero(mask > 0), 12)]
     voters = ranked[np.arange(_VOTERS) * len(ranked) // _VOTERS]
-    places = cell_pixels(mask.shape[0])[voters] @ (1, 1j)
+    places = cell_pixels(*mask.shape)[voters] @ (1, 1j)
     rays = np.exp(
         1j * np.arctan2(*votes.reshape(len(votes), 2, -1)[:, ::-1, voters].swapaxes(0, 1).astype(float))
     )
@@ -62,7 +62,6 @@ def decode_votes(mask: np.ndarray, votes: np.ndarray) -> Ellipses:
     return Ellipses(means, np.einsum("kn,kni,knj->kij", weights, deviations, deviations) + _FLOOR)
 
 
-def cell_pixels(side: int) -> np.ndarray:
-    """(side², 2): the crop pixel that each output cell describes, row by row."""
-    pixels = np.arange(side) * float(STRIDE) + CELL_OFFSET
-    return np.stack(np.meshgrid(pixels, pixels), axis=-1).reshape(-1, 2)
+def cell_pixels(height: int, width: int) -> np.ndarray:
+    """(height·width, 2): the crop pixel that each output cell describes, row by row."""
+    return np.indices((height, width))[::-1].reshape(2, -1).T * float(STRIDE) + CELL_OFFSET

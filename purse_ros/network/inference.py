@@ -1,18 +1,17 @@
 """Running a bundle's network: boxes from a frame, and keypoints from views of it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 import torch
 
-from purse_ros.bundle import Bundle
+from purse_ros.bundle import WEIGHTS, Bundle
 from purse_ros.conformal.scores import Ellipses
 from purse_ros.network.boxes import Candidate, elect_boxes
 from purse_ros.network.decoding import decode_heatmaps, decode_votes
-from purse_ros.network.model import PoseNetwork, choose_device
+from purse_ros.network.layers import true_float32
+from purse_ros.network.model import PoseNetwork
 from purse_ros.network.views import Pyramid, to_frame
 
 _SCALES = (1, 1 / 3)  # The second look finds objects that fill much of the frame.
@@ -26,13 +25,12 @@ class Reading:
 
     index: int
     view: np.ndarray
-    crop: np.ndarray  # (S,S,3) uint8
-    presence: float  # a logit
+    presence: float | None  # a logit, from a network that gives one
     peaks: np.ndarray  # (K,2), in the crop
     moments: np.ndarray  # (K,2,2)
     peak_values: np.ndarray  # (K,)
-    mask: np.ndarray  # (h,w) logits
-    votes: np.ndarray  # (K,2,h,w)
+    mask: np.ndarray | None = None  # (h,w) logits
+    votes: np.ndarray | None = None  # (K,2,h,w)
 
     def ellipses(self) -> Ellipses:
         return self._in_frame(Ellipses(self.peaks, self.moments))
@@ -44,6 +42,8 @@ class Reading:
         )
 
     def voted_ellipses(self) -> Ellipses:
+        if self.mask is None or self.votes is None:
+            raise ValueError("the vote score needs a network that `purse train` made. Choose another score.")
         return self._in_frame(decode_votes(self.mask, self.votes))
 
     def _in_frame(self, ellipses: Ellipses) -> Ellipses:
@@ -53,16 +53,9 @@ class Reading:
 
 
 class Inference:
-    def __init__(self, bundle: Bundle, device: str | None = None) -> None:
-        self.device, self._settings = choose_device(device), bundle.settings
-        network = PoseNetwork(len(bundle.objects), len(bundle.objects[0].keypoints))
-        try:
-            network.load_safetensors(bundle.weights)
-        except RuntimeError as error:
-            raise ValueError(
-                "the bundle's weights do not fit its manifest. Copy the whole bundle again."
-            ) from error
-        self._network = network.frozen().to(self.device)
+    def __init__(self, bundle: Bundle, device: torch.device) -> None:
+        self._device, self._settings = device, bundle.settings
+        self._network = PoseNetwork.from_safetensors(bundle.networks[WEIGHTS], device)
 
     def detect(self, rgb: np.ndarray) -> list[list[Candidate]]:
         """For each object, where it may be, the likeliest place first."""
@@ -74,7 +67,7 @@ class Inference:
                 np.rint(size * scale * np.sqrt(self._settings.detector_pixels / size.prod())), 1
             )
             image = cv2.resize(image, shrunk.astype(int).tolist(), interpolation=cv2.INTER_AREA)
-            with _true_float32():
+            with true_float32():
                 features, _ = self._network.features(
                     self._tensor(image[None]), self._tensor(np.array([objects]))
                 )
@@ -94,13 +87,12 @@ class Inference:
         if not requests:
             return []
         crops = np.stack([frame.crop(view, self._settings.crop_size) for _, view in requests])
-        with _true_float32():
+        with true_float32():
             indices = self._tensor(np.array([index for index, _ in requests]))
             output = self._network.read_crops(*self._network.features(self._tensor(crops), indices), indices)
             presence = output.presence.gather(1, indices[:, None])[:, 0].tolist()
             fields = (output.mask, output.votes)
             columns = (
-                crops,
                 presence,
                 *decode_heatmaps(output.heatmaps),
                 *(field.cpu().numpy() for field in fields),
@@ -108,11 +100,4 @@ class Inference:
         return [Reading(*row) for row in zip(*zip(*requests, strict=True), *columns, strict=True)]
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array).to(self.device)
-
-
-@contextmanager
-def _true_float32() -> Iterator[None]:
-    """cuDNN would otherwise round to TF32, which is not the arithmetic that was calibrated."""
-    with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        yield
+        return torch.from_numpy(array).to(self._device)

@@ -1,12 +1,13 @@
 """One network with two uses: finding objects in a frame, and finding keypoints in a crop."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from purse_ros.network.layers import Network, add_upsampled, conv_norm
 
 STRIDE = 4
 CELL_OFFSET = 2  # Output cell i describes input pixel STRIDE * i + CELL_OFFSET.
@@ -28,20 +29,14 @@ class FrameOutput(NamedTuple):
     boxes: Tensor  # (B,3,h,w) from the cell to its object's centre in BOX_UNITs, and log(side / BOX_UNIT)
 
 
-def _conv_norm(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs)
-    )
-
-
 class _Block(nn.Module):
     """ResNet's basic block, with the parameter names of the published weights."""
 
     def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
         super().__init__()
-        self.conv1, self.bn1 = _conv_norm(inputs, outputs, 3, stride)
-        self.conv2, self.bn2 = _conv_norm(outputs, outputs, 3)
-        self.downsample = _conv_norm(inputs, outputs, 1, stride) if stride > 1 else nn.Identity()
+        self.conv1, self.bn1 = conv_norm(inputs, outputs, 3, stride)
+        self.conv2, self.bn2 = conv_norm(outputs, outputs, 3)
+        self.downsample = conv_norm(inputs, outputs, 1, stride) if stride > 1 else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
@@ -53,7 +48,7 @@ class Backbone(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.conv1, self.bn1 = _conv_norm(3, 64, 7, 2)
+        self.conv1, self.bn1 = conv_norm(3, 64, 7, 2)
         self.layer1 = nn.Sequential(_Block(64, 64), _Block(64, 64))
         self.layer2 = nn.Sequential(_Block(64, 128, 2), _Block(128, 128))
         self.layer3 = nn.Sequential(_Block(128, 256, 2), _Block(256, 256))
@@ -76,11 +71,7 @@ class Backbone(nn.Module):
         return fine, self.layer3(fine)
 
 
-def _add_upsampled(fine: Tensor, coarse: Tensor) -> Tensor:
-    return fine + functional.interpolate(coarse, scale_factor=2.0)[..., : fine.shape[2], : fine.shape[3]]
-
-
-class PoseNetwork(nn.Module):
+class PoseNetwork(Network):
     """A shared backbone and decoder. The decoder is told which object it looks at, or that it searches."""
 
     def __init__(self, objects: int, keypoints: int) -> None:
@@ -88,11 +79,11 @@ class PoseNetwork(nn.Module):
         self.objects, self.keypoints = objects, keypoints
         self.backbone = Backbone()
         self.context = _Block(256, 192, 2)
-        self.from_context = _conv_norm(192, 256, 1)
+        self.from_context = conv_norm(192, 256, 1)
         self.task = nn.Parameter(torch.zeros(objects + 1, 256, 1, 1))
-        self.middle = _conv_norm(256, 192, 3)
-        self.from_middle = _conv_norm(192, _WIDTH, 1)
-        self.from_fine = _conv_norm(128, _WIDTH, 1)
+        self.middle = conv_norm(256, 192, 3)
+        self.from_middle = conv_norm(192, _WIDTH, 1)
+        self.from_fine = conv_norm(128, _WIDTH, 1)
         self.top = _Block(_WIDTH, _WIDTH)
         # Heads work at stride 8 and give 2×2 cells each.
         self.crop_head = nn.Parameter(0.01 * torch.randn(objects, 4 * (3 * keypoints + 5), _WIDTH))
@@ -101,13 +92,21 @@ class PoseNetwork(nn.Module):
         self.presence_head = nn.Linear(192, objects)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
+    @classmethod
+    def from_safetensors(cls, data: bytes, device: torch.device) -> "PoseNetwork":
+        """For inference. The weights say how many objects and keypoints there are."""
+        objects, outputs, _ = safetensors.torch.load(data)["crop_bias"].shape
+        network = cls(objects, (outputs // 4 - 5) // 3)
+        network.deploy(data, device)
+        return network
+
     def features(self, images: Tensor, tasks: Tensor) -> tuple[Tensor, Tensor]:
         """Decoder and context features. A task is an object's index, or `objects` to search a frame."""
         fine, coarse = self.backbone(images)
         context = self.context(coarse)
-        x = _add_upsampled(coarse + self.task[tasks], self.from_context(context)).relu_()
+        x = add_upsampled(coarse + self.task[tasks], self.from_context(context)).relu_()
         x = self.from_middle(self.middle(x).relu_())
-        return self.top(_add_upsampled(self.from_fine(fine), x).relu_()), context
+        return self.top(add_upsampled(self.from_fine(fine), x).relu_()), context
 
     def read_crops(self, features: Tensor, context: Tensor, objects: Tensor) -> CropOutput:
         maps = torch.baddbmm(self.crop_bias[objects], self.crop_head[objects], features.flatten(2))
@@ -124,35 +123,3 @@ class PoseNetwork(nn.Module):
     def read_frames(self, features: Tensor) -> FrameOutput:
         maps = functional.pixel_shuffle(self.frame_head(features), 2)
         return FrameOutput(maps[:, 3:], maps[:, :3])
-
-    def frozen(self) -> "PoseNetwork":
-        """Make this an inference-only network, with each normalisation folded into the convolution before it."""
-        self.eval().requires_grad_(False)
-        for module in list(self.modules()):
-            for (first, conv), (second, norm) in pairwise(list(module.named_children())):
-                if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-                    setattr(module, first, nn.utils.fuse_conv_bn_eval(conv, norm))
-                    setattr(module, second, nn.Identity())
-        return self
-
-    def to_safetensors(self, metadata: dict[str, str] | None = None) -> bytes:
-        """Kernels are stored in half precision, which halves the file; they are computed with in float32."""
-        state = {
-            name: (value.half() if value.ndim > 1 else value) for name, value in self.state_dict().items()
-        }
-        return safetensors.torch.save(
-            {name: value.cpu().contiguous() for name, value in state.items()}, metadata
-        )
-
-    def load_safetensors(self, data: bytes) -> None:
-        self.load_state_dict(safetensors.torch.load(data))
-
-
-def choose_device(name: str | None) -> torch.device:
-    """`None` or "auto" is CUDA where there is one, and the CPU otherwise."""
-    if name in (None, "auto"):
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    known = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    if name not in known and f"{name}:0" not in known:
-        raise ValueError(f"device {name!r} is not available here. Use auto or {' or '.join(known)}.")
-    return torch.device(str(name))

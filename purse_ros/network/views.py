@@ -52,13 +52,15 @@ class Pyramid:
     """A frame with its halvings, so that a crop of a large object does not alias."""
 
     def __init__(self, rgb: np.ndarray) -> None:
-        self._levels = [rgb]
+        self.rgb, self._levels = rgb, [rgb]
 
-    def crop(self, view: np.ndarray, size: int) -> np.ndarray:
-        level = int(np.clip(np.log2(box_of_view(view, size)[2] / size) + 0.2, 0, 6))
+    def crop(self, view: np.ndarray, size: int | tuple[int, int]) -> np.ndarray:
+        """`size` is a square's side, or a width and a height."""
+        width, height = (size, size) if isinstance(size, int) else size
+        level = int(np.clip(np.log2(box_of_view(view, width)[2] / width) + 0.2, 0, 6))
         while len(self._levels) <= level:
             self._levels.append(cv2.pyrDown(self._levels[-1]))
         warp = np.diag([1.0, 1.0, 2.0**level]) @ view
         return cv2.warpPerspective(
-            self._levels[level], warp, (size, size), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+            self._levels[level], warp, (width, height), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         )

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import safetensors.numpy
 from scipy.sparse import csr_array
 
 TEXTURE_SIZE = 256
@@ -85,6 +86,11 @@ class Mesh:
         """A cheaper copy, for where the object is small or incidental."""
         return self.simplified(40)
 
+    @cached_property
+    def medium(self) -> "Mesh":
+        """The copy that a bundle keeps, to compare frames with."""
+        return self.simplified(64)
+
     def simplified(self, cells: int) -> "Mesh":
         """Merge the vertices in each cell of a grid with `cells` along the diagonal, unless few would merge."""
         if len(self.faces) < 2 * cells**2:
@@ -102,6 +108,23 @@ class Mesh:
             self.face_textures[keep],
             self.textures,
         )
+
+
+def pack_meshes(meshes: list[Mesh]) -> bytes:
+    return safetensors.numpy.save(
+        {
+            f"{index}.{name}": np.ascontiguousarray(getattr(mesh, name))
+            for index, mesh in enumerate(meshes)
+            for name in Mesh.__annotations__
+        }
+    )
+
+
+def unpack_meshes(data: bytes) -> list[Mesh]:
+    arrays, names = safetensors.numpy.load(data), Mesh.__annotations__
+    return [
+        Mesh(*(arrays[f"{index}.{name}"] for name in names)) for index in range(len(arrays) // len(names))
+    ]
 
 
 def _group(keys: np.ndarray) -> np.ndarray:

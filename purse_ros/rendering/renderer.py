@@ -26,28 +26,36 @@ class Finish:
     shininess: int
 
 
+PLAIN = Finish(np.ones(3), np.zeros(3), 0.0, 1)
+
+
 class Canvas(DepthBuffer):
     def __init__(self, camera_matrix: np.ndarray, width: int, height: int) -> None:
         super().__init__(camera_matrix, width, height)
         self._drawn: list[tuple[Mesh, np.ndarray, np.ndarray, Finish]] = []
 
-    def draw(self, mesh: Mesh, pose: np.ndarray, finish: Finish) -> None:
+    def draw(self, mesh: Mesh, pose: np.ndarray, finish: Finish = PLAIN) -> None:
         """`pose` (4,4) maps the mesh into the camera's frame, and may scale it."""
         points = self.add(mesh.vertices, mesh.faces, pose)
         self._drawn.append((mesh, pose, points, finish))
 
+    def surface(self, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The flat indices of the pixels that show a drawn mesh, and their colours, normals and rays (N,3)."""
+        mesh, pose, points, finish = self._drawn[index]
+        pixels = np.flatnonzero(self.owner == index)
+        faces = self.face.ravel()[pixels]
+        weights, sides, rays = _intersect(
+            points, mesh.faces, faces, pixels, self.owner.shape[1], self.intrinsics
+        )
+        normals = _normals(mesh.corner_normals, np.linalg.inv(pose[:3, :3]), faces, weights, sides)
+        return pixels, surface_colors(mesh, faces, weights) * finish.gain + finish.offset, normals, rays
+
     def shade(self, image: np.ndarray, lighting: Lighting) -> None:
         """Paint what was drawn onto `image`, (H,W,3) float32."""
-        for index, (mesh, pose, points, finish) in enumerate(self._drawn):
-            pixels = np.flatnonzero(self.owner == index)
-            faces = self.face.ravel()[pixels]
-            weights, sides, rays = _intersect(
-                points, mesh.faces, faces, pixels, image.shape[1], self.intrinsics
-            )
-            normals = _normals(mesh.corner_normals, np.linalg.inv(pose[:3, :3]), faces, weights, sides)
-            albedo = surface_colors(mesh, faces, weights)
+        for index, (*_, finish) in enumerate(self._drawn):
+            pixels, albedo, normals, rays = self.surface(index)
             image.reshape(-1, 3)[pixels] = _phong(
-                albedo * finish.gain + finish.offset,
+                albedo,
                 normals,
                 rays,
                 lighting.ambient,

@@ -73,11 +73,17 @@ def paint_print(picture: np.ndarray, center: np.ndarray, size: float, rng: np.ra
     cv2.warpAffine(sheet, warp, picture.shape[1::-1], picture, borderMode=cv2.BORDER_TRANSPARENT)
 
 
-def random_patch(pictures: list[np.ndarray], width: int, height: int, rng: np.random.Generator) -> np.ndarray:
-    """A turned, zoomed and perhaps mirrored or recoloured part of one of the pictures."""
+def random_patch(
+    pictures: list[np.ndarray],
+    width: int,
+    height: int,
+    rng: np.random.Generator,
+    spans: tuple[int, int] = (110, 520),
+) -> np.ndarray:
+    """A turned and perhaps mirrored or recoloured part of one of the pictures, between `spans` pixels across."""
     picture = pictures[rng.integers(len(pictures))]
     angle = rng.uniform(-np.pi, np.pi)
-    zoom = np.exp(rng.uniform(np.log(110), np.log(520))) / max(width, height)
+    zoom = np.exp(rng.uniform(*np.log(spans))) / max(width, height)
     linear = zoom * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     linear[:, 0] *= rng.choice([-1, 1]) * rng.uniform(0.7, 1.3)
     shift = rng.uniform(0.1, 0.9, 2) * picture.shape[1::-1] - linear @ (width / 2, height / 2)

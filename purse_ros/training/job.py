@@ -4,18 +4,16 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
 
-from purse_ros.bundle import NetworkSettings, ObjectModel
+from purse_ros.bundle import MESHES, NetworkSettings, ObjectModel
 from purse_ros.datasets.bop import BopFolder
 from purse_ros.files import reading_json, write_json, write_whole
-from purse_ros.rendering.mesh import Mesh
+from purse_ros.rendering.mesh import Mesh, pack_meshes, unpack_meshes
 from purse_ros.training.backgrounds import paintings, read_photos
 from purse_ros.training.real_frames import RealFrames
 from purse_ros.training.scenes import Stage
 
 JOB_FILE = "job.json"
-_MESH_FILE = "meshes.safetensors"
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,7 @@ class Job:
     backgrounds: Path | None
     upright: bool
     steps: int
+    matcher_steps: int
     seed: int
     settings: NetworkSettings
     real: Path | None = None  # a BOP split to fine-tune on
@@ -40,20 +39,15 @@ class Job:
         return RealFrames(BopFolder(self.real), self.models, self.meshes) if self.real else None
 
     def save(self, folder: Path) -> None:
-        arrays = {
-            f"{index}.{name}": np.ascontiguousarray(getattr(mesh, name))
-            for index, mesh in enumerate(self.meshes)
-            for name in Mesh.__annotations__
-        }
-        write_whole(folder / _MESH_FILE, safetensors.numpy.save(arrays))
+        write_whole(folder / MESHES, pack_meshes(self.meshes))
         description = {
             "objects": [model.to_json() for model in self.models],
-            "meshes": len(self.meshes),
             "backgrounds": self.backgrounds and str(self.backgrounds),
             "real": self.real and str(self.real),
             "trained_frames": self.trained_frames,
             "upright": self.upright,
             "steps": self.steps,
+            "matcher_steps": self.matcher_steps,
             "seed": self.seed,
             "network": asdict(self.settings),
         }
@@ -62,16 +56,16 @@ class Job:
     @classmethod
     def load(cls, folder: Path) -> "Job":
         with reading_json(folder / JOB_FILE, "There is no run to resume; start one by giving meshes.") as job:
-            arrays = safetensors.numpy.load((folder / _MESH_FILE).read_bytes())
+            meshes = unpack_meshes((folder / MESHES).read_bytes())
             return cls(
-                tuple(ObjectModel.from_json(value) for value in job["objects"]),
-                [
-                    Mesh(*(arrays[f"{i}.{name}"] for name in Mesh.__annotations__))
-                    for i in range(job["meshes"])
-                ],
+                tuple(
+                    ObjectModel.from_json(value, meshes[i].medium) for i, value in enumerate(job["objects"])
+                ),
+                meshes,
                 job["backgrounds"] and Path(job["backgrounds"]),
                 job["upright"],
                 job["steps"],
+                job["matcher_steps"],
                 job["seed"],
                 NetworkSettings(**job["network"]),
                 job["real"] and Path(job["real"]),

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,76 +11,104 @@ import cv2
 import safetensors
 import safetensors.torch
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
-from purse_ros.bundle import Bundle
-from purse_ros.files import write_whole
+from purse_ros.bundle import DEMO_BUNDLE, MANIFEST, MATCHER, WEIGHTS, Bundle
+from purse_ros.files import reading_json, write_whole
+from purse_ros.network.layers import Network
+from purse_ros.network.matcher import Matcher
 from purse_ros.network.model import PoseNetwork
 from purse_ros.training.job import Job
-from purse_ros.training.losses import batch_losses
+from purse_ros.training.losses import batch_losses, pair_losses
+from purse_ros.training.mining import mine
 from purse_ros.training.optimizer import Optimizer
-from purse_ros.training.samples import Batches
+from purse_ros.training.pairs import Pairs
+from purse_ros.training.samples import Batches, Crop, Tile
 
 PRETRAINED = "timm/resnet18.a1_in1k"
-CHECKPOINT = "checkpoint.safetensors"
 _SAVE_SECONDS = 60
 _WARM_UP_STEPS = 30
 _DECAY_SHARE = 0.9
 
 
-def start(job: Job, folder: Path, initial: Bundle | None) -> None:
-    """Store the job with its first checkpoint: pretrained weights, or those of `initial` that fit."""
+def start(job: Job, folder: Path, initial: Path | None) -> None:
+    """Store the job with its first checkpoints: pretrained weights, or those in the bundle `initial` that fit."""
     job.stage()  # Reads the photographs, so that a bad one stops the run before anything is stored.
     real = job.real_frames()
-    seen = {*(real.digests if real else ()), *(initial.trained_frames if initial else ())}
+    seen = set(real.digests if real else ())
     torch.manual_seed(job.seed)
-    network = _network(job)
+    network, matcher = _network(job), Matcher()
     if initial is None:
         state = {f"backbone.{name}": value for name, value in _pretrained().items()}
     else:
-        state = safetensors.torch.load(initial.weights)
+        with reading_json(initial / MANIFEST, "Give --init a bundle that `purse train` wrote.") as manifest:
+            seen.update(manifest["trained_frames"])
+            state = _read(initial / WEIGHTS)[0]
     own = network.state_dict()
     fitting = {name: value for name, value in state.items() if name in own and value.shape == own[name].shape}
     network.load_state_dict(fitting, strict=False)
-    write_whole(folder / CHECKPOINT, network.to_safetensors({"step": "0"}))
+    matcher.load_state_dict(
+        _read(initial / MATCHER if initial and (initial / MATCHER).exists() else DEMO_BUNDLE / MATCHER)[0]
+    )
+    _save(network, 0, folder / WEIGHTS)
+    _save(matcher, 0, folder / MATCHER)
     replace(job, trained_frames=tuple(sorted(seen))).save(folder)
 
 
 def train(job: Job, folder: Path, device: torch.device, seconds: float = float("inf")) -> Bundle | None:
-    """Go on from the checkpoint in `folder`. Returns the bundle, or `None` if time or Ctrl-C ended it first."""
+    """Go on from the checkpoints in `folder`. Returns the bundle, or `None` if time or Ctrl-C ended it first."""
     deadline = time.monotonic() + seconds
     torch.set_flush_denormal(True)
     cv2.setNumThreads(0)
-    network = _network(job)
-    step = _resume(network, folder / CHECKPOINT)
-    network.to(device).train()
-    optimizer = Optimizer(network)
     real = job.real_frames()
     if real and not set(real.digests) <= set(job.trained_frames):
         raise ValueError(
             f"{job.real} has frames that it lacked when the run began. Remove them, or start a new run."
         )
     batches = Batches(job.stage(), job.models, job.settings, job.seed, real)
+    network, matcher = _network(job).to(device), Matcher().to(device)
+    if _fit(network, folder / WEIGHTS, batches, _mined_losses, job.steps, deadline) and _fit(
+        matcher, folder / MATCHER, Pairs(batches), pair_losses, job.matcher_steps, deadline
+    ):
+        networks = {WEIGHTS: network.to_safetensors(), MATCHER: matcher.to_safetensors()}
+        return Bundle(job.models, job.settings, networks, job.trained_frames)
+    return None
+
+
+def _fit(
+    network: Network,
+    checkpoint: Path,
+    batches: Dataset,
+    measure: Callable[..., dict[str, torch.Tensor]],
+    steps: int,
+    deadline: float,
+) -> bool:
+    """Train from the checkpoint's step on. Returns whether the last step was reached."""
+    state, step = _read(checkpoint)
+    network.load_state_dict(state)
+    if step >= steps:
+        return True
+    optimizer = Optimizer(network.train())
     cores = len(os.sched_getaffinity(0))
-    workers = max(1, cores - 1 if device.type == "cuda" else cores // 4)
+    workers = max(1, cores - 1 if next(network.parameters()).is_cuda else cores // 4)
     batches[0]  # Compiles the renderer once, before the workers fork.
-    loader = DataLoader(batches, batch_size=None, sampler=range(step, job.steps), num_workers=workers)
+    loader = DataLoader(batches, batch_size=None, sampler=range(step, steps), num_workers=workers)
     averages: dict[str, float] = {}
     saved = time.monotonic()
     progress = tqdm(
-        initial=step, total=job.steps, desc="training", unit="step", mininterval=2, smoothing=0.05
+        initial=step, total=steps, desc=checkpoint.stem, unit="step", mininterval=2, smoothing=0.05
     )
     with progress, suppress(KeyboardInterrupt):
-        for since_start, (crops, tiles) in enumerate(loader, 1):
-            losses = batch_losses(network, crops, tiles)
+        for since_start, batch in enumerate(loader, 1):
+            losses = measure(network, *batch)
             total = torch.stack(list(losses.values())).sum()
             if not total.isfinite():
                 raise ValueError(f"the loss is not finite at step {step}. Start again with another --seed.")
             network.zero_grad()
             total.backward()
             # The optimiser's state is not saved, so each start warms up.
-            optimizer.step(min(since_start / _WARM_UP_STEPS, 1, (1 - step / job.steps) / _DECAY_SHARE))
+            optimizer.step(min(since_start / _WARM_UP_STEPS, 1, (1 - step / steps) / _DECAY_SHARE))
             step += 1
             for name, loss in losses.items():
                 average = averages.get(name, 0.0)
@@ -90,25 +119,33 @@ def train(job: Job, folder: Path, device: torch.device, seconds: float = float("
             if now > deadline:
                 break
             if now > saved + _SAVE_SECONDS:
-                write_whole(folder / CHECKPOINT, network.to_safetensors({"step": str(step)}))
+                _save(network, step, checkpoint)
                 saved = now
-    write_whole(folder / CHECKPOINT, network.to_safetensors({"step": str(step)}))
-    if step < job.steps:
-        return None
-    return Bundle(job.models, job.settings, network.to_safetensors(), job.trained_frames)
+    _save(network, step, checkpoint)
+    return step >= steps
+
+
+def _mined_losses(
+    network: PoseNetwork, crops: Crop, tiles: Tile, photo: torch.Tensor
+) -> dict[str, torch.Tensor]:
+    mine(network, crops, tiles, photo)
+    return batch_losses(network, crops, tiles)
 
 
 def _network(job: Job) -> PoseNetwork:
     return PoseNetwork(len(job.models), len(job.models[0].keypoints))
 
 
-def _resume(network: PoseNetwork, checkpoint: Path) -> int:
+def _save(network: Network, step: int, checkpoint: Path) -> None:
+    write_whole(checkpoint, network.to_safetensors({"step": str(step)}))
+
+
+def _read(path: Path) -> tuple[dict[str, torch.Tensor], int]:
     try:
-        network.load_safetensors(checkpoint.read_bytes())
-        with safetensors.safe_open(checkpoint, "pt") as file:
-            return int(file.metadata()["step"])
+        with safetensors.safe_open(path, "pt") as file:
+            return safetensors.torch.load(path.read_bytes()), int((file.metadata() or {}).get("step", 0))
     except safetensors.SafetensorError as error:
-        raise ValueError(f"{checkpoint} is damaged ({error}). Copy it again, or start a new run.") from error
+        raise ValueError(f"{path} is damaged ({error}). Copy it again, or start a new run.") from error
 
 
 def _pretrained() -> dict[str, torch.Tensor]:

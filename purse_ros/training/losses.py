@@ -1,10 +1,12 @@
-"""What the network is asked to get right."""
+"""What the networks are asked to get right."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from purse_ros.network.matcher import REACH, Matcher
 from purse_ros.network.model import BOX_UNIT, CELL_OFFSET, STRIDE, CropOutput, FrameOutput, PoseNetwork
+from purse_ros.training.pairs import Pair
 from purse_ros.training.samples import Crop, Tile
 
 _TARGET_SIGMA = 0.6  # cells
@@ -70,4 +72,32 @@ def _tile_losses(output: FrameOutput, labels: dict[str, Tensor]) -> dict[str, Te
     return {
         "classes": 3 * (classes * labels["weights"]).mean(),
         "boxes": (errors * on_objects).sum() / on_objects.sum().clamp(min=1),
+    }
+
+
+def pair_losses(matcher: Matcher, crops: Tensor, pairs: Pair) -> dict[str, Tensor]:
+    device = matcher.cell_head.weight.device
+    sketches, shown, flow, visible, has_flow, presence = (
+        torch.as_tensor(each, device=device) for each in pairs
+    )
+    output = matcher(torch.as_tensor(crops, device=device), sketches)
+
+    # A two-dimensional Laplace distribution, which may stretch along an edge.
+    (dx, dy), (a, b, c) = (output.flow - flow.clamp(-40, 40)).unbind(1), output.whiteners.unbind(1)
+    likelihood = ((a * dx + b * dy) ** 2 + (c * dy) ** 2 + 1e-4).sqrt() - (a * c).log()
+    weights = shown * has_flow[:, None, None] * (0.25 + 0.75 * visible)
+    seen = functional.binary_cross_entropy_with_logits(output.visible, visible.float(), reduction="none")
+
+    # The similarities should peak at the match, which teaches the encoders long before the decoder can.
+    steps, peaks = torch.arange(-REACH, REACH + 1, device=device), []
+    for level, similarities in enumerate(output.similarities, 1):
+        cells = flow[..., ::level, ::level] / (STRIDE * level)
+        across, down = (1 - (cells[:, :, None] - steps[:, None, None]).abs()).clamp(min=0).unbind(1)
+        target = (down[:, :, None] * across[:, None]).flatten(1, 2) * visible[:, None, ::level, ::level]
+        peaks.append(-(target * similarities.log_softmax(1)).sum() / target.sum().clamp(min=1))
+    return {
+        "flow": (likelihood * weights).sum() / weights.sum().clamp(min=1),
+        "visible": 1.5 * (seen * shown).sum() / shown.sum().clamp(min=1),
+        "match": 0.4 * functional.binary_cross_entropy_with_logits(output.presence, presence),
+        "peaks": 0.2 * (peaks[0] + peaks[1]),
     }

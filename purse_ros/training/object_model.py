@@ -14,10 +14,13 @@ _HULL_PLANES = 48
 _DECIMALS = 6
 
 
-def describe(name: str, bop_id: int, mesh: Mesh, symmetry: Symmetry, keypoints: int) -> ObjectModel:
+def describe(
+    name: str, bop_id: int, mesh: Mesh, symmetry: Symmetry, keypoints: int | np.ndarray
+) -> ObjectModel:
+    """`keypoints` are given, or so many are spread over the surface."""
     vertices = mesh.vertices.astype(float)
     samples = sample_surface(mesh, 20_000)[0]
-    chosen = samples[_farthest_points(samples, keypoints)]
+    chosen = samples[_farthest_points(samples, keypoints)] if isinstance(keypoints, int) else keypoints
     hull = _enclosing_polytope(vertices)
     extremes = vertices[[np.argmax(vertices @ direction) for direction in _spread_directions(500)]]
     chosen, surface, hull = (array.round(_DECIMALS) for array in (chosen, samples[:_SURFACE_POINTS], hull))
@@ -27,8 +30,7 @@ def describe(name: str, bop_id: int, mesh: Mesh, symmetry: Symmetry, keypoints: 
         chosen,
         surface,
         hull,
-        mesh.coarse.vertices,
-        mesh.coarse.faces,
+        mesh.medium,
         float(pdist(extremes).max()),
         symmetry,
     )

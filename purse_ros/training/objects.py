@@ -11,6 +11,7 @@ from purse_ros.bundle import ObjectModel
 from purse_ros.files import reading_json
 from purse_ros.rendering.mesh import Mesh
 from purse_ros.symmetry import Symmetry
+from purse_ros.training.keypoint_files import read_keypoints
 from purse_ros.training.mesh_files import METRES_PER_UNIT, SUFFIXES, read_mesh
 from purse_ros.training.object_model import describe
 from purse_ros.training.symmetries import Shape, from_bop, parse_declarations
@@ -28,10 +29,21 @@ class Source:
 
 
 def read_objects(
-    paths: list[Path], units: str | None, names: list[str] | None, declared: list[str], keypoints: int
+    paths: list[Path],
+    units: str | None,
+    names: list[str] | None,
+    declared: list[str],
+    keypoints: int | list[Path],
 ) -> tuple[tuple[ObjectModel, ...], list[Mesh]]:
-    """`declared` holds symmetries as NAME=AXIS:ORDER, such as `mug=z:inf`."""
+    """`declared` holds symmetries as NAME=AXIS:ORDER, such as `mug=z:inf`.
+
+    `keypoints` is how many to choose, or a file of them for each mesh.
+    """
     sources = list(_sources(paths, units))
+    if not sources:
+        raise ValueError("give a mesh for each object.")
+    if not isinstance(keypoints, int) and len(keypoints) != len(sources):
+        raise ValueError(f"{len(sources)} meshes need as many --keypoints files, not {len(keypoints)}.")
     if len(sources) > MAX_OBJECTS:
         raise ValueError(
             f"{len(sources)} meshes were given, and a bundle holds {MAX_OBJECTS}. Train several."
@@ -57,7 +69,12 @@ def read_objects(
                 f"poses apart, so its sets will span them all. Start again with: {options}",
                 file=sys.stderr,
             )
-        models.append(describe(name, bop_id, mesh, symmetry, keypoints))
+        points = (
+            keypoints
+            if isinstance(keypoints, int)
+            else read_keypoints(keypoints[len(models)], source.units, mesh)
+        )
+        models.append(describe(name, bop_id, mesh, symmetry, points))
         meshes.append(mesh.simplified(_DETAIL))
     return tuple(models), meshes
 

@@ -5,9 +5,7 @@ which most CPUs emulate slowly.
 """
 
 import torch
-from torch import Tensor
-
-from purse_ros.network.model import PoseNetwork
+from torch import Tensor, nn
 
 _KERNEL_RATE = 0.012  # a step's length, as a share of the kernel's
 _BACKBONE_SHARE = 0.5
@@ -16,7 +14,7 @@ _MOMENTUM = 0.9
 
 
 class Optimizer:
-    def __init__(self, network: PoseNetwork) -> None:
+    def __init__(self, network: nn.Module) -> None:
         self._kernels: list[tuple[Tensor, Tensor, float]] = []
         others = []
         for name, parameter in network.named_parameters():

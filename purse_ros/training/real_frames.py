@@ -9,12 +9,11 @@ from purse_ros.bundle import ObjectModel
 from purse_ros.datasets.frame import Frame
 from purse_ros.network.views import Pyramid, turn_towards
 from purse_ros.rendering.mesh import Mesh
-from purse_ros.rendering.renderer import Finish
+from purse_ros.rendering.renderer import PLAIN
 from purse_ros.training.scenes import Item, Photo, Scene
 
 MAX_BYTES = 4 * 10**9
 _MIN_VISIBLE = 0.15
-_UNSHADED = Finish(np.ones(3), np.zeros(3), 0.0, 1)  # The meshes are drawn only for their labels.
 
 
 class RealFrames:
@@ -30,8 +29,7 @@ class RealFrames:
             photo = Photo(Pyramid(frame.camera.undistort(frame.rgb)), frame.camera.matrix)
             labels = [label for label in frame.labels if label.bop_id in indices]
             items = [
-                Item(indices[each.bop_id], meshes[indices[each.bop_id]], each.pose, _UNSHADED)
-                for each in labels
+                Item(indices[each.bop_id], meshes[indices[each.bop_id]], each.pose, PLAIN) for each in labels
             ]
             for label, item in zip(labels, items, strict=True):
                 if _is_in_view(item, frame) and not label.visible_share < _MIN_VISIBLE:

@@ -52,17 +52,20 @@ class Batches(Dataset):
         seed: int,
         real: RealFrames | None = None,
     ) -> None:
-        self._stage, self._models, self._settings, self._seed = stage, models, settings, seed
+        self.stage, self._models, self._settings, self.seed = stage, models, settings, seed
         self._real = real
         self._copies = max(len(model.symmetry.discrete) for model in models)
         side = settings.crop_size // STRIDE
-        self._cells = np.column_stack([cell_pixels(side), np.ones(side**2)]).reshape(side, side, 3)
+        self._cells = np.column_stack([cell_pixels(side, side), np.ones(side**2)]).reshape(side, side, 3)
 
-    def __getitem__(self, step: int) -> tuple[Crop, Tile]:
-        rng = np.random.default_rng([self._seed, step])
-        crops = [self._crop(int(rng.integers(len(self._models))), i % 5 > 0, rng) for i in range(CROPS)]
+    def __getitem__(self, step: int) -> tuple[Crop, Tile, np.ndarray]:
+        """Crops, tiles, and a picture with none of the objects."""
+        rng = np.random.default_rng([self.seed, step])
+        crops = [self._crop(int(rng.integers(len(self._models))), i % 4 > 0, rng) for i in range(CROPS)]
         tiles = [self._tile(rng) for _ in range(TILES)]
-        return Crop._make(_stacked(crops)), Tile._make(_stacked(tiles))
+        side = 4 * self._settings.crop_size
+        photo = random_patch(self.stage.pictures, side, side, rng, (300, 800)) / np.float32(255)
+        return Crop._make(_stacked(crops)), Tile._make(_stacked(tiles)), photograph(photo, 1.0, rng)
 
     def _neighbours(self, count: int, object_share: float, rng: np.random.Generator) -> list[int]:
         objects = rng.integers(len(self._models), size=count)
@@ -75,17 +78,23 @@ class Batches(Dataset):
 
     def _radiance(self, scene: Scene, canvas: Canvas, scale: float, rng: np.random.Generator) -> np.ndarray:
         if scene.photo is None:
-            return self._stage.paint(canvas, scene, scale, rng)
+            return self.stage.paint(canvas, scene, scale, rng)
         view = scene.photo.projection @ np.linalg.inv(canvas.camera_matrix)
         return scene.photo.pixels.crop(view, len(canvas.owner)) / np.float32(255)
 
     def _crop(self, index: int, shown: bool, rng: np.random.Generator) -> Crop:
+        return self._labelled_crop(index, shown, *self.shoot(index, shown, rng))
+
+    def shoot(
+        self, index: int, shown: bool, rng: np.random.Generator
+    ) -> tuple[np.ndarray, list[Item], Canvas, np.ndarray]:
+        """A crop of the object, or of something like it; the items, the subject first; and where it shows."""
         size = self._settings.crop_size
         neighbours = self._neighbours(int(rng.integers(1, 7)), min(0.4, 0.1 * len(self._models)), rng)
         distance = np.exp(rng.uniform(np.log(1.8), np.log(12)))
         subject = index if shown else CLUTTER
-        mimic = index if rng.random() < (0.1 if shown else 0.85) else None
-        scene = self._real_scene(subject, rng) or self._stage.arrange(
+        mimic = index if index != CLUTTER and rng.random() < (0.1 if shown else 0.85) else None
+        scene = self._real_scene(subject, rng) or self.stage.arrange(
             subject, neighbours, distance, 0.5, rng, mimic
         )
         first, *others = scene.items
@@ -112,19 +121,19 @@ class Batches(Dataset):
         visible = (canvas.owner == 0) & shown
         if (not shown or np.count_nonzero(visible) > 0.7 * whole) and rng.random() < 0.25:
             cover = _random_blob(size, rng)
-            radiance[cover] = random_patch(self._stage.pictures, size, size, rng)[cover] / np.float32(255)
+            radiance[cover] = random_patch(self.stage.pictures, size, size, rng)[cover] / np.float32(255)
             visible &= ~cover
         image = photograph(radiance, min(1.0, rng.uniform(0.45, 1.7)), rng)
         if rng.random() < 0.09:  # The crop reaches past the frame's edge.
             turns, depth = int(rng.integers(4)), rng.integers(size // 2)
             np.rot90(image, turns)[:depth], np.rot90(visible, turns)[:depth] = 0, False
-        return self._labelled_crop(image, index, shown, [first, *others], canvas, visible)
+        return image, [first, *others], canvas, visible
 
     def _labelled_crop(
         self,
-        image: np.ndarray,
         index: int,
         shown: bool,
+        image: np.ndarray,
         items: list[Item],
         canvas: Canvas,
         visible: np.ndarray,
@@ -166,7 +175,7 @@ class Batches(Dataset):
         if scene := self._real_scene(first, rng):
             distance = scene.items[0].pose[2, 3] / scene.items[0].mesh.diagonal
         else:
-            scene = self._stage.arrange(first, neighbours, distance, 0.35 * size / pixels, rng)
+            scene = self.stage.arrange(first, neighbours, distance, 0.35 * size / pixels, rng)
         focal, center = pixels * distance, size * rng.uniform(0.3, 0.7, 2)
         matrix = np.array([[focal, 0, center[0]], [0, focal, center[1]], [0, 0, 1]])
 

@@ -128,7 +128,7 @@ class Stage:
     def _object(self, index: int, rng: np.random.Generator) -> tuple[Mesh, np.ndarray, Finish]:
         mesh = self.objects[index]
         gain = np.exp(rng.normal(0, 0.09) + rng.normal(0, 0.03, 3)) if mesh.has_colors else random_color(rng)
-        return mesh, _random_attitude(self._upright, rng), _finish(gain, rng.normal(0.005, 0.008, 3), rng)
+        return mesh, random_attitude(self._upright, rng), _finish(gain, rng.normal(0.005, 0.008, 3), rng)
 
     def _clutter(
         self, size: float, mimic: int | None, rng: np.random.Generator
@@ -148,7 +148,7 @@ class Stage:
             mesh = self._printed[rng.integers(len(self._printed))]
             gain, offset = (np.ones(3), offset) if mimic is None else (0.15 + 0.6 * gain, 0.6 * gain)
         stretch *= size * rng.uniform(0.6, 1.6) / np.linalg.norm(stretch * (mesh.bounds[1] - mesh.bounds[0]))
-        return mesh, _random_attitude(rng.random() < 0.7, rng) * stretch, _finish(gain, offset, rng)
+        return mesh, random_attitude(rng.random() < 0.7, rng) * stretch, _finish(gain, offset, rng)
 
     def _color(self, mimic: int | None, rng: np.random.Generator) -> np.ndarray:
         """Often an object's own colour, so that colour alone does not give the object away."""
@@ -174,7 +174,7 @@ def _random_view(rng: np.random.Generator) -> np.ndarray:
     return Rotation.from_euler("xz", [np.pi / 2 + elevation, roll]).as_matrix()
 
 
-def _random_attitude(upright: bool, rng: np.random.Generator) -> np.ndarray:
+def random_attitude(upright: bool, rng: np.random.Generator) -> np.ndarray:
     if not upright:
         return Rotation.from_quat(rng.normal(size=4)).as_matrix()
     tilt = rng.normal(0, 0.6) if rng.random() < 0.2 else 0.0

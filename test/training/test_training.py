@@ -4,16 +4,20 @@ import numpy as np
 import pytest
 import torch
 import trimesh
+from torch.utils.data import default_convert
 
-from purse_ros.bundle import Bundle
+from purse_ros.bundle import DEMO_BUNDLE, MATCHER, WEIGHTS, Bundle
 from purse_ros.cli import main
 from purse_ros.estimator import Estimator
+from purse_ros.network.matcher import Matcher
 from purse_ros.network.model import PoseNetwork
 from purse_ros.rendering.renderer import Canvas
 from purse_ros.training.backgrounds import paintings
 from purse_ros.training.demo_object import tugboat
 from purse_ros.training.losses import batch_losses
+from purse_ros.training.mining import mine
 from purse_ros.training.optimizer import Optimizer
+from purse_ros.training.pairs import CROPS, Pairs
 from purse_ros.training.real_frames import RealFrames
 from purse_ros.training.samples import Batches
 from purse_ros.training.scenes import Stage
@@ -38,7 +42,7 @@ def test_a_batch_depends_on_its_number_alone(batches):
 
 
 def test_surface_labels_lie_on_the_object(batches, estimator):
-    model, (crops, _) = estimator.bundle.objects[0], batches[0]
+    model, (crops, *_) = estimator.bundle.objects[0], batches[0]
     points = np.moveaxis(crops.coordinates[:, 0], 1, -1)[crops.mask] * model.diameter / 2 + model.center
     assert len(points) > 1000
     assert (
@@ -46,12 +50,51 @@ def test_surface_labels_lie_on_the_object(batches, estimator):
     ).all()
 
 
+def test_the_packaged_matcher_finds_the_flow_that_pairs_are_labelled_with(batches, estimator):
+    matcher, (crops, pairs) = Matcher(), Pairs(batches)[0]
+    matcher.deploy(estimator.bundle.networks[MATCHER], torch.device("cpu"))
+    output = matcher(torch.tensor(crops), torch.tensor(pairs.sketch))
+    before, after = (
+        np.linalg.norm(flow, axis=1)[pairs.visible] for flow in (pairs.flow, pairs.flow - output.flow.numpy())
+    )
+    assert np.median(after) < 0.7 * np.median(before)
+    assert ((output.presence.numpy() > 0) == pairs.presence).mean() > 0.8
+    assert len(pairs.sketch) > CROPS
+
+
+def test_mining_turns_what_the_detector_finds_in_a_photograph_into_a_negative(batches, estimator, easy_frame):
+    network = PoseNetwork.from_safetensors(estimator.bundle.networks[WEIGHTS], torch.device("cpu"))
+    crops, tiles, _ = default_convert(batches[0])
+    before = crops.image.clone()
+    mine(
+        network, crops, tiles, torch.tensor(easy_frame.rgb)
+    )  # The boat stands in for a thing that looks like it.
+    changed = (crops.image != before).flatten(1).any(1)
+    assert changed.any()
+    assert not crops.shown[changed].any()
+    assert not crops.presence[changed].any()
+    asked = crops.asked[:1]
+    assert network.read_crops(*network.features(crops.image[:1], asked), asked).presence.item() > 0
+    assert (tiles.classes[-1] == network.objects).all()
+
+
+def test_no_steps_from_a_bundle_keep_its_weights_and_a_damaged_one_is_named(tmp_path, bundle_copy, capsys):
+    trimesh.creation.box((100, 60, 40)).export(tmp_path / "box.stl")
+    start = ["train", str(tmp_path / "box.stl"), "--units", "mm", "--steps", "0", "--init", str(bundle_copy)]
+    (bundle_copy / MATCHER).unlink()
+    assert main([*start, "--out", str(tmp_path / "new")]) == 0
+    assert Bundle.load(tmp_path / "new").networks == Bundle.load(DEMO_BUNDLE).networks
+    (bundle_copy / WEIGHTS).write_bytes(b"cut short")
+    assert main([*start, "--out", str(tmp_path / "other")]) == 1
+    assert "weights.safetensors is damaged" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_loss_falls(batches, device):
     torch.manual_seed(0)
     network = PoseNetwork(1, 16).to(device)
     optimizer, totals = Optimizer(network), []
-    crops, tiles = (type(batch)(*(part[:3] for part in batch)) for batch in batches[0])
+    crops, tiles = (type(batch)(*(part[:3] for part in batch)) for batch in batches[0][:2])
     for _ in range(15):
         losses = batch_losses(network, crops, tiles)
         network.zero_grad()
@@ -67,7 +110,20 @@ def test_a_run_stops_resumes_without_its_meshes_and_writes_no_calibration(tmp_pa
     trimesh.creation.cylinder(30, 100).export(tmp_path / "can.stl")
     out = ["--out", str(tmp_path / "parts"), "--device", device]
     symmetries = ["--symmetry", "box=z:2", "--symmetry", "can=z:inf", "--symmetry", "can=x:2"]
-    start = ["train", str(tmp_path), *out, "--units", "mm", *symmetries, "--init", "demo", "--steps", "3"]
+    start = [
+        "train",
+        str(tmp_path),
+        *out,
+        "--units",
+        "mm",
+        *symmetries,
+        "--init",
+        "demo",
+        "--steps",
+        "3",
+        "--matcher-steps",
+        "2",
+    ]
     assert main([*start, "--minutes", "0"]) == 0
     assert not (tmp_path / "parts").exists()
     assert main(start) == 1
@@ -77,7 +133,8 @@ def test_a_run_stops_resumes_without_its_meshes_and_writes_no_calibration(tmp_pa
         mesh.unlink()
     assert main(["train", *out, "--resume"]) == 0
     progress = capsys.readouterr().err
-    assert ("0/3" in progress, "1/3" in progress, "3/3" in progress) == (False, True, True)
+    assert [step in progress for step in ("0/3", "1/3", "3/3", "2/2")] == [False, True, True, True]
+    assert (tmp_path / "parts" / MATCHER).read_bytes() != (DEMO_BUNDLE / MATCHER).read_bytes()
     box, can = Bundle.load(tmp_path / "parts").objects
     assert (box.name, len(box.symmetry.transforms), can.bop_id, len(can.symmetry.transforms)) == (
         "box",
@@ -97,10 +154,10 @@ def test_crops_of_real_frames_carry_the_right_labels(frames, estimator):
     stage = Stage([mesh], [], paintings(3, np.random.default_rng(0)), upright=True)
     # Only the labelled instance is bright, so a real crop's mask must lie on its bright pixels.
     canvas = Canvas(frames[0].camera.matrix, 640, 480)
-    canvas.draw(mesh, frames[0].labels[0].pose, None)
+    canvas.draw(mesh, frames[0].labels[0].pose)
     frame = replace(frames[0], rgb=np.repeat((canvas.owner[..., None] == 0) * np.uint8(255), 3, axis=2))
     real = RealFrames([frame], bundle.objects, [mesh])
-    crops, _ = Batches(stage, bundle.objects, bundle.settings, 0, real)[0]
+    crops, *_ = Batches(stage, bundle.objects, bundle.settings, 0, real)[0]
     agreement = ((crops.image[:, 2::4, 2::4].min(axis=-1) > 100) == crops.mask).mean(axis=(1, 2))
     assert np.count_nonzero(agreement[crops.shown] > 0.98) >= 4
 

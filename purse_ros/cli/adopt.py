@@ -1,0 +1,59 @@
+"""Make a bundle around heatmap networks of your own, given as ONNX."""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from purse_ros.cli.options import between
+from purse_ros.cli.train import add_objects, check_unused, print_objects
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add_objects(parser)
+    add("--out", required=True, type=Path, help="the bundle to write")
+    add("--onnx", required=True, nargs="+", type=Path, help="a network for each mesh")
+    add(
+        "--keypoints",
+        required=True,
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="for each mesh, a line of x y z for each heatmap, in the mesh's frame and units",
+    )
+    add(
+        "--detector",
+        metavar="BUNDLE",
+        help="crop with this bundle's detector (default: show the whole frame)",
+    )
+    add(
+        "--padding",
+        type=between(1.0, 4.0),
+        default=1.25,
+        help="a crop's side over the object's (default: 1.25)",
+    )
+    scaling = {"nargs": 3, "metavar": "C"}
+    add(
+        "--mean",
+        type=between(-10.0, 10.0),
+        default=[0.0] * 3,
+        help="subtracted from pixels in [0,1]",
+        **scaling,
+    )  # type: ignore[arg-type]
+    add("--std", type=between(1e-4, 10.0), default=[1.0] * 3, help="then divides them", **scaling)  # type: ignore[arg-type]
+    add("--bgr", action="store_true", help="the channels, and --mean and --std, are in that order")
+    add("--logits", action="store_true", help="the heatmaps still need a softmax over their cells")
+
+
+def run(args: argparse.Namespace) -> None:
+    from purse_ros.bundle import OnnxSettings, bundle_folder
+    from purse_ros.training.adoption import adopt
+    from purse_ros.training.objects import read_objects
+
+    check_unused(args.out)
+    models, _ = read_objects(args.meshes, args.units, args.names, args.symmetry, args.keypoints)
+    settings = OnnxSettings(args.mean, args.std, args.bgr, args.logits, args.padding)
+    adopt(models, args.onnx, settings, args.detector and bundle_folder(args.detector)).save(args.out)
+    print_objects(models)
+    print(f"Wrote {args.out}. Calibrate it on frames that did not train your network:")
+    print(f"purse calibrate {shlex.quote(str(args.out))} DATA")

@@ -1,0 +1,36 @@
+"""A bundle around a user's own heatmap networks."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from purse_ros.bundle import DEMO_BUNDLE, MATCHER, WEIGHTS, Bundle, ObjectModel, OnnxSettings, onnx_file
+from purse_ros.network.onnx_heatmaps import OnnxHeatmaps
+
+
+def adopt(
+    models: tuple[ObjectModel, ...], paths: list[Path], settings: OnnxSettings, detector: Path | None
+) -> Bundle:
+    """The matcher is the detector's, or the packaged one."""
+    if len(paths) != len(models):
+        raise ValueError(f"{len(models)} meshes need as many --onnx networks, not {len(paths)}.")
+    source = Bundle.load(detector or DEMO_BUNDLE)
+    names, known = ([model.name for model in each] for each in (models, source.objects))
+    if detector and (names != known or WEIGHTS not in source.networks):
+        raise ValueError(
+            f"{detector} finds {known if WEIGHTS in source.networks else 'nothing'}, and the meshes are {names}. "
+            "Give a bundle that was trained on the same objects, with the same names in the same order."
+        )
+    networks = {name: source.networks[name] for name in ([MATCHER, WEIGHTS] if detector else [MATCHER])}
+    for index, (model, path) in enumerate(zip(models, paths, strict=True)):
+        try:
+            # Weights that the exporter put in a file beside the network are taken in.
+            networks[onnx_file(index)] = onnx.load(path, "protobuf").SerializeToString()
+            OnnxHeatmaps(networks[onnx_file(index)], settings, len(model.keypoints))
+        except (DecodeError, onnx.checker.ValidationError) as error:
+            raise ValueError(f"{path} is not a whole ONNX model ({error}). Export it again.") from error
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from error
+    return replace(source, objects=models, networks=networks, onnx=settings, fingerprint="")

@@ -1,0 +1,37 @@
+"""Hard negatives: the places in a photograph that the detector, as it is now, most takes for an object."""
+
+import cv2
+import numpy as np
+import torch
+
+from purse_ros.network.boxes import elect_boxes
+from purse_ros.network.model import PoseNetwork
+from purse_ros.network.views import Pyramid
+from purse_ros.training.samples import Crop, Tile
+
+_PADDING = 1.4
+
+
+def mine(network: PoseNetwork, crops: Crop, tiles: Tile, photo: torch.Tensor) -> None:
+    """Put them in place of up to half of the batch's crops without an object, and of its last tile."""
+    device, size, pixels = network.task.device, crops.image.shape[1], np.asarray(photo)
+    shrunk = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    with torch.no_grad():
+        inputs = (torch.as_tensor(each, device=device) for each in (shrunk[None], [network.objects]))
+        classes, votes = network.read_frames(network.eval().features(*inputs)[0])
+    network.train()
+    found = [
+        (support, index, box)
+        for index, probabilities in enumerate(classes[0].softmax(0)[:-1].cpu().numpy())
+        for box, support in elect_boxes(probabilities, votes[0].cpu().numpy(), 2)
+    ]
+    found.sort(key=lambda each: -each[0])
+    for slot, (_, index, box) in zip(np.flatnonzero(~np.asarray(crops.shown))[::2], found, strict=False):
+        pitch = 2 * box[2] * _PADDING / size
+        x, y = 2 * box[:2] - pitch * size / 2
+        image = Pyramid(pixels).crop(np.array([[pitch, 0, x], [0, pitch, y], [0, 0, 1]]), size)
+        crops.image[slot], crops.asked[slot], crops.presence[slot] = torch.from_numpy(image), index, 0
+    if found:
+        x, y = np.clip(found[0][2][:2] - size / 2, 0, len(shrunk) - size).astype(int)
+        tiles.image[-1] = torch.from_numpy(shrunk[y : y + size, x : x + size])
+        tiles.classes[-1], tiles.weights[-1] = network.objects, 1
