@@ -32,15 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=1.25,
         help="a crop's side over the object's (default: 1.25)",
     )
-    scaling = {"nargs": 3, "metavar": "C"}
-    add(
-        "--mean",
-        type=between(-10.0, 10.0),
-        default=[0.0] * 3,
-        help="subtracted from pixels in [0,1]",
-        **scaling,
-    )  # type: ignore[arg-type]
-    add("--std", type=between(1e-4, 10.0), default=[1.0] * 3, help="then divides them", **scaling)  # type: ignore[arg-type]
+    add("--mean", nargs=3, type=between(-1.0, 1.0), default=[0.0] * 3, help="taken from pixels in [0,1]")
+    add("--std", nargs=3, type=between(1e-4, 10.0), default=[1.0] * 3, help="then divides them")
     add("--bgr", action="store_true", help="the channels, and --mean and --std, are in that order")
     add("--logits", action="store_true", help="the heatmaps still need a softmax over their cells")
 

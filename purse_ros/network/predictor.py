@@ -28,7 +28,6 @@ class Predictor:
     def __init__(self, bundle: Bundle, device: str | None = None) -> None:
         self.device, self._objects, self._settings = choose_device(device), bundle.objects, bundle.settings
         self._finder, self._refiner = Finder(bundle, self.device), Refiner(bundle, self.device)
-        self.inference = self
 
     def __call__(self, rgb: np.ndarray, camera: Camera) -> list[Prediction]:
         """Object by object, the surest first."""

@@ -57,7 +57,9 @@ class Refiner:
             for number, found, presence in zip(
                 drawn, cells.double().cpu().numpy(), output.presence.tolist(), strict=True
             ):
-                matches[number] = _fit(*guesses[number], *drawn[number][1:], found, presence)
+                (model, guess), (_, picture, projection, turn) = guesses[number], drawn[number]
+                fit = _fit(model, guess, picture, projection, turn, found)
+                matches[number] = Match(fit, presence) if _in_front(model, fit) else None
         return matches
 
 
@@ -73,13 +75,11 @@ def _fit(
     projection: np.ndarray,
     turn: np.ndarray,
     cells: np.ndarray,
-    presence: float,
-) -> Match | None:
+) -> PoseFit:
     rows, columns = np.nonzero(picture.shown)
     dx, dy, a, b, c, logits = cells[:, rows, columns]
     visible, pixels = expit(logits) + 1e-6, STRIDE * np.column_stack([columns, rows])
     points = (picture.points[rows, columns] @ turn - guess.translation) @ guess.rotation
     whiteners = (0.5 * np.sqrt(visible) * [a, b, 0 * a, c]).T.reshape(-1, 2, 2)
     observed = Observations(points, pixels + _OVERSHOOT * np.column_stack([dx, dy]), whiteners)
-    fit = refine_pose(observed, projection, guess.rotation, guess.translation, model.center)
-    return Match(fit, presence) if _in_front(model, fit) else None
+    return refine_pose(observed, projection, guess.rotation, guess.translation, model.center)

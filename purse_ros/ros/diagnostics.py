@@ -87,7 +87,7 @@ class Health:
     def _inference(self, rate: float) -> Report:
         worker, stages = self._worker, ("network", "sets", "outputs")
         values = {
-            "device": self._monitor.estimator.predictor.inference.device,
+            "device": self._monitor.estimator.predictor.device,
             "output rate (Hz)": rate,
             "published": worker.published,
             "dropped: error": sum(worker.errors[stage] for stage in stages),

@@ -80,7 +80,7 @@ class PurseNode(ManagedNode):
         self.get_logger().info(
             f"Looking for {', '.join(estimator.guarantees)} in the {'rectified' if camera.rectified else 'raw'} "
             f"images on {camera.images.topic}, at epsilon {estimator.rule.epsilon}, "
-            f"on {estimator.predictor.inference.device}."
+            f"on {estimator.predictor.device}."
         )
 
     def _set_promise(self, epsilon: float, delta: float) -> None:

@@ -98,6 +98,6 @@ def pair_losses(matcher: Matcher, crops: Tensor, pairs: Pair) -> dict[str, Tenso
     return {
         "flow": (likelihood * weights).sum() / weights.sum().clamp(min=1),
         "visible": 1.5 * (seen * shown).sum() / shown.sum().clamp(min=1),
-        "match": 0.4 * functional.binary_cross_entropy_with_logits(output.presence, presence),
+        "match": 0.4 * functional.binary_cross_entropy_with_logits(output.presence, presence.float()),
         "peaks": 0.2 * (peaks[0] + peaks[1]),
     }

@@ -30,7 +30,8 @@ def mine(network: PoseNetwork, crops: Crop, tiles: Tile, photo: torch.Tensor) ->
         pitch = 2 * box[2] * _PADDING / size
         x, y = 2 * box[:2] - pitch * size / 2
         image = Pyramid(pixels).crop(np.array([[pitch, 0, x], [0, pitch, y], [0, 0, 1]]), size)
-        crops.image[slot], crops.asked[slot], crops.presence[slot] = torch.from_numpy(image), index, 0
+        crops.image[slot], crops.presence[slot] = torch.from_numpy(image), 0
+        torch.as_tensor(crops.asked)[slot] = index
     if found:
         x, y = np.clip(found[0][2][:2] - size / 2, 0, len(shrunk) - size).astype(int)
         tiles.image[-1] = torch.from_numpy(shrunk[y : y + size, x : x + size])

@@ -58,7 +58,7 @@ def read_objects(
             f"the meshes' BOP ids {ids} are not all different. Rename the files obj_000001 and so on."
         )
     models, meshes = [], []
-    for name, bop_id, source in zip(names, ids, sources, strict=True):
+    for index, (name, bop_id, source) in enumerate(zip(names, ids, sources, strict=True)):
         mesh = read_mesh(source.path, source.units)
         shape = Shape(name, mesh)
         symmetry = shape.declared(turns[name]) if turns[name] else source.symmetry or Symmetry()
@@ -70,9 +70,7 @@ def read_objects(
                 file=sys.stderr,
             )
         points = (
-            keypoints
-            if isinstance(keypoints, int)
-            else read_keypoints(keypoints[len(models)], source.units, mesh)
+            keypoints if isinstance(keypoints, int) else read_keypoints(keypoints[index], source.units, mesh)
         )
         models.append(describe(name, bop_id, mesh, symmetry, points))
         meshes.append(mesh.simplified(_DETAIL))

@@ -88,4 +88,4 @@ def _pair(item: Item, canvas: Canvas, visible: np.ndarray, present: bool, rng: n
     lengths = np.hypot(*flow)
     seen = drawn.shown & (in_front > 0) & (in_front < 1) & (lengths < _FARTHEST)
     close = present and np.linalg.norm(turn) < 0.8
-    return Pair(drawn.image, drawn.shown, flow.astype(np.float32), seen, present, np.float32(close))
+    return Pair(drawn.image, drawn.shown, flow.astype(np.float32), seen, present, float(close))
