@@ -46,9 +46,11 @@ def record_node(paths, data, count, ids, rate, **parameters):
         graph.start("purse", "replay", data, "--rate", str(rate), "--loop")
         graph.wait(lambda: len(graph.received) > 1)
         rows.clear()  # By now, every subscriber has found its publisher.
-        graph.wait(lambda: _answered(rows) == count, 900)
+        graph.wait(lambda: len(set(_whole(rows, topics).values())) == count, 900)
     finally:
         graph.close()
+    whole = _whole(rows, topics)  # Recording starts and stops in the middle of a frame.
+    rows = [row for row in rows if row[0] != "purse_node/purses" or _stamp(row[2]) in whole]
     for path, dropped in zip(paths, ("", "image"), strict=True):
         with Writer(path, version=9, storage_plugin=StoragePlugin.MCAP) as writer:
             kinds = {t: f"{k.__module__.partition('.')[0]}/msg/{k.__name__}" for t, k in topics.items()}
@@ -60,11 +62,16 @@ def record_node(paths, data, count, ids, rate, **parameters):
                     writer.write(connections[topic], stamp, data)
 
 
-def _answered(rows):
-    """How many distinct frames have their image and their answer. In CDR, a header's stamp follows 4 bytes."""
-    stamps = [
-        {struct.unpack_from("<iI", data, 4) for topic, _, data in rows if topic == wanted}
-        for wanted in ("image", "purse_node/purses")
-    ]
+def _stamp(data):
+    """In CDR, a header's stamp follows 4 bytes."""
+    return struct.unpack_from("<iI", data, 4)
+
+
+def _whole(rows, topics):
+    """The image's id for each stamp that has a message on every topic."""
+    stamped = set(topics) - {"truth/notes"}
+    stamps = set.intersection(
+        *({_stamp(data) for topic, _, data in rows if topic == each} for each in stamped)
+    )
     notes = (json.loads(data[8:].partition(b"\0")[0]) for topic, _, data in rows if topic == "truth/notes")
-    return len({note["im_id"] for note in notes if divmod(note["stamp"], 10**9) in stamps[0] & stamps[1]})
+    return {stamp: note["im_id"] for note in notes if (stamp := divmod(note["stamp"], 10**9)) in stamps}
