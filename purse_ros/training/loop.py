@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -59,7 +59,6 @@ def start(job: Job, folder: Path, initial: Path | None) -> None:
 def train(job: Job, folder: Path, device: torch.device, seconds: float = float("inf")) -> Bundle | None:
     """Go on from the checkpoints in `folder`. Returns the bundle, or `None` if time or Ctrl-C ended it first."""
     deadline = time.monotonic() + seconds
-    torch.set_flush_denormal(True)
     cv2.setNumThreads(0)
     real = job.real_frames()
     if real and not set(real.digests) <= set(job.trained_frames):
@@ -99,7 +98,7 @@ def _fit(
     progress = tqdm(
         initial=step, total=steps, desc=checkpoint.stem, unit="step", mininterval=2, smoothing=0.05
     )
-    with progress, suppress(KeyboardInterrupt):
+    with progress, _without_denormals(), suppress(KeyboardInterrupt):
         for since_start, batch in enumerate(loader, 1):
             losses = measure(network, *batch)
             total = torch.stack(list(losses.values())).sum()
@@ -123,6 +122,16 @@ def _fit(
                 saved = now
     _save(network, step, checkpoint)
     return step >= steps
+
+
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """A CPU is many times slower on them. SciPy's k-d tree crashes without them, so they are put back."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def _mined_losses(

@@ -132,6 +132,7 @@ def test_a_run_stops_resumes_without_its_meshes_and_writes_no_calibration(tmp_pa
     for mesh in tmp_path.glob("*.stl"):
         mesh.unlink()
     assert main(["train", *out, "--resume"]) == 0
+    assert np.nextafter(0.0, 1) > 0
     progress = capsys.readouterr().err
     assert [step in progress for step in ("0/3", "1/3", "3/3", "2/2")] == [False, True, True, True]
     assert (tmp_path / "parts" / MATCHER).read_bytes() != (DEMO_BUNDLE / MATCHER).read_bytes()
