@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,7 +19,15 @@ from purse_ros.network.predictor import Prediction
 from purse_ros.novelty import Novelty
 from purse_ros.signs import frame_signs
 
-_UNLUCKY_CALIBRATIONS = 1e-5  # the share whose miss rate is above what the alarm allows empty sets
+_UNLUCKY_CALIBRATIONS = 1e-5  # the share whose miss rate is above what the alarm allows
+
+
+class _Made(NamedTuple):
+    """What a late label needs to know of the moment when a set was made."""
+
+    labelled: int
+    growth: float
+    alarm: DriftAlarm | None  # that took this as a distinct view
 
 
 class Monitor:
@@ -34,12 +43,13 @@ class Monitor:
         }  # of each threshold, from labels
         self.labelled: Counter[str] = Counter()
         self.missed = dict.fromkeys(self.growth, 0.0)
-        self._labelled_before: WeakKeyDictionary[Estimate, int] = WeakKeyDictionary()
+        self._made: WeakKeyDictionary[Estimate, _Made] = WeakKeyDictionary()
         self.reset()
 
     def reset(self) -> None:
         """Put the promise back in force, and forget every view since calibration. What labels taught stays."""
-        events, signs = [f"{name}/empty" for name in self.growth], self.estimator.calibration.signs
+        events = [f"{name}/{event}" for name in self.growth for event in ("empty", "missed")]
+        signs = self.estimator.calibration.signs
         self.alarm = DriftAlarm(signs, events, self.false_alarms) if self.false_alarms else None
         self._novelty, self.views = Novelty(), 0
 
@@ -53,28 +63,32 @@ class Monitor:
         """What the alarm cannot watch; empty if nothing."""
         if not self.alarm or any(self.estimator.calibration.signs):
             return ""
-        return "the calibration holds no signs, so the drift alarm watches only empty sets. Calibrate again"
+        return "the calibration holds no signs, so the drift alarm watches only labels and empty sets. Calibrate again"
 
     def __call__(self, rgb: np.ndarray, camera: Camera) -> list[Estimate]:
         return self.estimates(rgb, camera, self.estimator.predict(rgb, camera))
 
     def estimates(self, rgb: np.ndarray, camera: Camera, predictions: list[Prediction]) -> list[Estimate]:
-        estimator = self.estimator
-        estimates = estimator.estimates(predictions, camera, self.growth)
-        if not (self.void_reason or estimator.void_reason(camera)):
-            self._watch(rgb, predictions, estimates)
+        estimator, alarm, growth, new = self.estimator, self.alarm, dict(self.growth), set()
+        estimates = estimator.estimates(predictions, camera, growth)
+        if alarm and predictions and not (alarm.cause or estimator.void_reason(camera)):
+            new = self._watch(alarm, rgb, predictions, estimates)
         estimates = [replace(each, guarantee=self.qualified(each.guarantee)) for each in estimates]
-        self._labelled_before.update({each: self.labelled[each.name] for each in estimates})
+        for each in estimates:
+            self._made[each] = _Made(
+                self.labelled[each.name], growth[each.name], alarm if each.name in new else None
+            )
         return estimates
 
     def qualified(self, guarantee: Guarantee) -> Guarantee:
         return replace(guarantee, void_reason=guarantee.void_reason or self.void_reason)
 
-    def _watch(self, rgb: np.ndarray, predictions: list[Prediction], estimates: list[Estimate]) -> None:
-        """Show the alarm those objects that are seen anew, and the frame as a whole if half of them are."""
-        alarm = self.alarm
-        if not (alarm and predictions and (new := self._novelty.new_objects(rgb, predictions))):
-            return
+    def _watch(
+        self, alarm: DriftAlarm, rgb: np.ndarray, predictions: list[Prediction], estimates: list[Estimate]
+    ) -> set[str]:
+        """The objects that are seen anew. The alarm is shown them, and the whole frame if they are half of all."""
+        if not (new := self._novelty.new_objects(rgb, predictions)):
+            return new
         self.views += 1
         owners = new | {""} if 2 * len(new) >= len({each.name for each in estimates}) else new
         signs = frame_signs(rgb, predictions)
@@ -83,20 +97,25 @@ class Monitor:
             own = [each for each in estimates if each.name == name]
             chance = self._most_misses(own[0].guarantee)
             alarm.see_event(f"{name}/empty", all(each.empty for each in own), chance)
+        return new
 
     def learn(self, estimates: list[Estimate], truths: Pose) -> None:
         """Take the sets that one frame gave for one object, and all of that object's true poses in it."""
         if estimates and len(truths[0]) and (coverage := estimates[0].guarantee.coverage):
             name = estimates[0].name
-            missed = float(np.mean([not each.contains(*truths).any() for each in estimates]))
-            lateness = self.labelled[name] - self._labelled_before.get(estimates[0], self.labelled[name])
+            made = self._made.get(estimates[0], _Made(self.labelled[name], 1.0, None))
+            margins = np.array([each.purse.margins(*truths).max() for each in estimates])
+            missed, lateness = float(np.mean(margins < 0)), self.labelled[name] - made.labelled
+            if made.alarm:  # By the calibrated threshold, since growth hides the drift that it makes up for.
+                outside = (1 - margins.max()) * made.growth > 1
+                made.alarm.see_event(f"{name}/missed", outside, self._most_misses(estimates[0].guarantee))
             self.growth[name] = next_growth(self.growth[name], missed, 1 - coverage, lateness)
             self.labelled[name] += 1
             self.missed[name] += missed
 
     @staticmethod
     def _most_misses(guarantee: Guarantee) -> float:
-        """An empty set is a miss, so it is no likelier than this."""
+        """The most that a miss's chance can be. An empty set is one."""
         if guarantee.coverage is None:
             return 1.0
         parts = round((1 - guarantee.coverage) / guarantee.epsilon)  # thresholds, when each keypoint has one

@@ -70,7 +70,11 @@ def test_a_camera_that_pans_gives_no_new_views(monitor, easy_frame):
 
 def test_a_calibration_with_no_signs_still_rings_on_empty_sets_and_says_that_it_sees_no_more(estimator, seen):
     monitor = monitor_with(estimator, [])
-    assert "only empty sets" in monitor.blind_spot
+    monitor.estimator.rule = replace(
+        estimator.rule, score="ellipse"
+    )  # The pose score's sets are never empty.
+    monitor.estimator = monitor.estimator.at(0.1)
+    assert "only labels and empty sets" in monitor.blind_spot
     monitor.growth["tugboat"] = 1e-3  # Sets this small have no member.
     for view in seen:
         monitor.estimates(*view)
@@ -87,6 +91,28 @@ def test_labels_restore_coverage_under_a_wrong_focal_length(estimator, frames, s
         monitor.learn(estimates, truth)
     assert np.mean(hits[:10]) < 0.5
     assert np.mean(hits[60:]) == pytest.approx(0.9, abs=0.04)
+
+
+@pytest.mark.parametrize(("depth", "cause"), [(1, ""), (1.15, "tugboat/missed")])
+def test_labels_that_the_calibrated_sets_miss_ring_the_alarm(estimator, frames, seen, depth, cause):
+    """Although sets that labels have grown may hold them."""
+    monitor = Monitor(estimator)
+    monitor.growth["tugboat"] = 30.0
+    for frame, view in zip(frames, seen, strict=True):
+        pose = frame.labels[0].pose
+        monitor.learn(monitor.estimates(*view), (pose[None, :3, :3], pose[None, :3, 3] * (1, 1, depth)))
+    assert monitor.missed["tugboat"] <= 3
+    assert monitor.alarm.cause == cause
+
+
+def test_misses_of_one_view_or_from_before_a_reset_ring_no_alarm(estimator, seen):
+    monitor, far = Monitor(estimator), (np.eye(3)[None], np.array([[0, 0, 90.0]]))
+    earlier = [monitor.estimates(*view) for view in seen]
+    monitor.reset()
+    for estimates in earlier + [monitor.estimates(*seen[0]) for _ in range(30)]:
+        monitor.learn(estimates, far)
+    assert monitor.missed["tugboat"] > 50
+    assert not monitor.void_reason
 
 
 def test_a_frame_without_the_object_teaches_nothing_and_the_largest_sets_can_be_made(estimator, seen):
