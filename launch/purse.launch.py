@@ -1,5 +1,7 @@
 """Start purse_node: ros2 launch purse_ros purse.launch.py bundle:=FOLDER image:=TOPIC camera_info:=TOPIC"""
 
+import json
+import tempfile
 from pathlib import Path
 
 from ament_index_python.packages import get_package_share_directory
@@ -29,15 +31,19 @@ def start_node(context: LaunchContext) -> list[Node]:
     if not Path(given["params_file"]).is_file():  # launch_ros would only warn, and go on with other settings
         raise FileNotFoundError(f"params_file {given['params_file']} does not exist.")
     overrides = {
-        name: ParameterValue(LaunchConfiguration(name), value_type=kind)
+        name: ParameterValue(LaunchConfiguration(name), value_type=kind).evaluate(context)
         for name, (kind, _) in PARAMETERS.items()
         if given[name]
     }
+    # ROS merges sections of one name, so "/**" alone would lose to any section that follows it in params_file.
+    sections = {name: {"ros__parameters": overrides} for name in ("/**", "/**/**/purse_node")}
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".yaml", delete=False) as file:
+        json.dump(sections, file, ensure_ascii=False)
     node = Node(
         package="purse_ros",
         executable="purse_node",
         namespace=given["namespace"],
-        parameters=[given["params_file"], overrides],
+        parameters=[given["params_file"], *([file.name] if overrides else [])],
         remappings=[(topic, given[topic]) for topic in ("image", "camera_info")],
         output="screen",
     )

@@ -13,6 +13,7 @@ from purse_ros.ros.topics import MatchedSubscription, every
 
 _SILENCE_SECONDS = 10.0
 _OWN_INFO_SECONDS = 0.1
+_LARGE_IMAGES = "start the camera with config/fastdds_large_images.xml"
 
 
 class Capture(NamedTuple):
@@ -66,7 +67,13 @@ class CameraInput:
         no_images = now - self._last_heard >= seconds
         if no_images or (self.received and not self._infos and now - self._first_heard >= seconds):
             topic = self.images.topic if no_images else self._info.topic
-            return f"Nothing came on {topic} in {seconds:g} s. Is that the camera's topic?"
+            if not self._node.count_publishers(topic):
+                advice = "It has no publisher. Is that the camera's topic?"
+            elif no_images and self.images.reliability == "best_effort":
+                advice = f"It is best effort, which can lose every large image: {_LARGE_IMAGES}."
+            else:
+                advice = "Its publisher has stopped, or has another type or QoS."
+            return f"Nothing came on {topic} in {seconds:g} s. {advice}"
         return ""
 
     def _on_image(self, image: Image | CompressedImage) -> None:
@@ -90,6 +97,6 @@ class CameraInput:
         elif self.images.reliability == "best_effort":
             self._node.get_logger().info(
                 f"{self.images.topic} is best effort, which can lose large images. If the input rate on "
-                "/diagnostics is low, start the camera with config/fastdds_large_images.xml.",
+                f"/diagnostics is low, {_LARGE_IMAGES}.",
                 once=True,
             )

@@ -132,11 +132,18 @@ class Health:
     def _labels(self) -> Report:
         monitor = self._monitor
         values: dict[str, Any] = {f"unused: {cause}": count for cause, count in self._truth.unused.items()}
+        values["waiting"] = self._truth.waiting
         for name, count in monitor.labelled.items():
             values[f"{name}: frames"], values[f"{name}: coverage"] = count, 1 - monitor.missed[name] / count
             values[f"{name}: threshold growth"] = monitor.growth[name]
         if max(monitor.growth.values()) > MAX_GROWTH / 10:
             return ERROR, "sets miss however far they grow. Check the labels' frame and units", values
+        if not monitor.labelled and (self._truth.unused or self._truth.waiting):
+            return (
+                WARN,
+                "labels come, but none has been used. Each needs its image's exact stamp, and TF",
+                values,
+            )
         return OK, "thresholds follow the labels" if monitor.labelled else "none used", values
 
     def _recent_error(self, *stages: str) -> str:

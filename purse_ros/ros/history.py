@@ -4,7 +4,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from std_msgs.msg import Header
 
@@ -28,6 +28,12 @@ class Result:
     estimates: list[Estimate]
     failure: str = ""  # what inference raised
     labelled: set[str] = field(default_factory=set)  # the objects whose true poses have come
+    ambiguous: bool = False  # Another picture had the same stamp.
+
+
+def _picture(result: Result) -> tuple[str, list[float]]:
+    """Equal for a picture that is sent again, as by a paused simulator, whatever the thresholds."""
+    return result.header.frame_id, [each.confidence for each in result.estimates]
 
 
 class History:
@@ -50,10 +56,13 @@ class History:
         with self._lock:
             if received < self._cleared:
                 return False
-            if self._results and nanoseconds(result.header.stamp) < nanoseconds(
-                self._results[-1].header.stamp
-            ):
+            stamp = nanoseconds(result.header.stamp)
+            if self._results and stamp < self.latest_stamp:
                 self._forget()  # A recording has looped.
+            elif self._results and stamp == self.latest_stamp:
+                last = self._results[-1]
+                ambiguous = last.ambiguous or _picture(last) != _picture(result)
+                result = replace(result, labelled=last.labelled, ambiguous=ambiguous)
             self._results.append(result)
             self._last_refusal = ""
             return True
@@ -91,6 +100,10 @@ class History:
             return results[-1]
         for result in reversed(results):
             if nanoseconds(result.header.stamp) == stamp:
+                if result.ambiguous:
+                    raise Unanswerable(
+                        Status.BAD_FRAME, "different frames have that stamp. Check the camera's clock."
+                    )
                 return result
         if stamp < nanoseconds(results[0].header.stamp):
             raise Unanswerable(Status.STALE, "that stamp is older than every frame that is kept.")

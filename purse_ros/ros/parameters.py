@@ -1,12 +1,17 @@
 """The node's parameters. `config/purse_node.yaml` repeats them for users."""
 
 import difflib
-from collections.abc import Callable
+import re
+import sys
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor, SetParametersResult
 from rclpy.exceptions import ParameterException
 from rclpy.parameter import Parameter
+from ruamel.yaml import YAML, YAMLError
 
 from purse_ros.ros.lifecycle import ManagedNode
 
@@ -44,6 +49,9 @@ class Parameters:
             meant = difflib.get_close_matches(name, PARAMETERS, 1, 0.75)
             if meant and name not in PARAMETERS:
                 raise ValueError(f"there is no parameter {name}. Did you mean {meant[0]}?")
+        for flag, path in pairwise(sys.argv):
+            if flag == "--params-file":
+                check_file(Path(path), node.get_fully_qualified_name())
         for name, entry in PARAMETERS.items():
             self._declare(name, *entry)
         _check_rectification(self["rectification"])
@@ -67,13 +75,15 @@ class Parameters:
             descriptor.integer_range = [IntegerRange(from_value=limits[0], to_value=limits[1])]
         elif limits:
             descriptor.floating_point_range = [FloatingPointRange(from_value=limits[0], to_value=limits[1])]
+        given = self._node._parameter_overrides
+        if isinstance(default, float) and name in given and type(given[name].value) is int:
+            given[name] = Parameter(name, value=float(given[name].value))
         try:
             _check_number(name, self._node.declare_parameter(name, default, descriptor).value)
         except ParameterException as error:
             span = f" from {limits[0]} to {limits[1]}" if limits else ""
-            point = ", with a decimal point" if isinstance(default, float) else ""
             raise ValueError(
-                f"the parameter {name} must be of type {type(default).__name__}{span}{point}, such as {default!r}."
+                f"the parameter {name} must be of type {type(default).__name__}{span}, such as {default!r}."
             ) from error
 
     def _on_set(self, parameters: list[Parameter]) -> SetParametersResult:
@@ -91,6 +101,35 @@ class Parameters:
         except ValueError as error:
             return SetParametersResult(successful=False, reason=str(error))
         return SetParametersResult(successful=True)
+
+
+def check_file(path: Path, node_name: str) -> None:
+    """ROS passes over another node's section without a word, and `purse_node:` is one inside a namespace."""
+    reader = YAML(typ="base")
+    reader.allow_duplicate_keys = True  # as ROS does
+    try:
+        tree = reader.load(path)
+    except YAMLError:  # ROS has read it, and is the judge of that.
+        return
+    own = [
+        section
+        for section, names in _sections(tree)
+        if ("purse" in section or section.endswith("*")) and not PARAMETERS.keys().isdisjoint(names)
+    ]
+    patterns = (re.sub(r"/\*+", lambda m: "(/\\w+)*" if m[0] == "/**" else "/\\w+", each) for each in own)
+    if own and not any(re.fullmatch(pattern, node_name) for pattern in patterns):
+        raise ValueError(
+            f"{path} has parameters for {', '.join(own)}, but this node is {node_name}. "
+            "Use that name there, or /**."
+        )
+
+
+def _sections(tree: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    for key, branch in tree.items() if isinstance(tree, dict) else ():
+        if key == "ros__parameters":
+            yield name, branch
+        else:
+            yield from _sections(branch, f"{name}/{key.strip('/')}")
 
 
 def _check_number(name: str, value: Any) -> None:

@@ -1,5 +1,6 @@
 """True poses that arrive on topics, matched to the frames that they label."""
 
+import time
 from collections import Counter, deque
 from functools import partial
 from typing import TYPE_CHECKING
@@ -17,18 +18,23 @@ if TYPE_CHECKING:
 
 MAX_INSTANCES = 1000
 _WAITING = 1000  # labels that may wait for their frames
+_TF_SECONDS = 5.0  # for which one may wait for its transform
 
 
 class Truth:
     def __init__(self, node: Node, monitor: "Monitor", history: History, transforms: Transforms) -> None:
         self._node, self._monitor, self._history, self._transforms = node, monitor, history, transforms
-        self._waiting: deque[tuple[str, PoseArray]] = deque(maxlen=_WAITING)
+        self._waiting: deque[tuple[str, PoseArray, float]] = deque(maxlen=_WAITING)
         self._outdated = False
         self.unused: Counter[str] = Counter()
         for model in monitor.estimator.bundle.objects:
             topic = f"~/objects/{ros_name(model)}/truth"
             MatchedSubscription(node, (PoseArray,), topic, partial(self._on_truth, model.name), 100)
         every(node, 0.1, self._retry)
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
 
     def clear(self) -> None:
         """Any thread may call this."""
@@ -41,19 +47,23 @@ class Truth:
         for _ in range(len(self._waiting)):
             self._on_truth(*self._waiting.popleft())
 
-    def _on_truth(self, name: str, message: PoseArray) -> None:
+    def _on_truth(self, name: str, message: PoseArray, deadline: float = 0.0) -> None:
         stamp = nanoseconds(message.header.stamp)
         try:
             if stamp == 0 or len(message.poses) > MAX_INSTANCES:
                 raise ValueError(f"it needs its image's stamp, and at most {MAX_INSTANCES} poses.")
             if stamp > self._history.latest_stamp:
-                self._waiting.append((name, message))
+                self._waiting.append((name, message, 0.0))
                 return
             result = self._history.find(stamp, 0)
             to_camera = inverse(self._transforms.camera_in(message.header.frame_id, result.header))
             truths = compose(to_camera, read_poses(message.poses))
         except (Unanswerable, ValueError) as error:
-            was_skipped = isinstance(error, Unanswerable) and error.status == Status.NO_FRAME
+            status, deadline = getattr(error, "status", None), deadline or time.monotonic() + _TF_SECONDS
+            if status == Status.WRONG_FRAME_ID and time.monotonic() < deadline:
+                self._waiting.append((name, message, deadline))
+                return
+            was_skipped = status == Status.NO_FRAME
             self.unused["skipped frames" if was_skipped else "other causes"] += 1
             if not was_skipped:
                 self._node.get_logger().warning(

@@ -1,5 +1,6 @@
 """The launch file, under ROS's own launch_testing."""
 
+import tempfile
 import time
 import unittest
 import uuid
@@ -28,7 +29,11 @@ NAMESPACE = f"launch_{uuid.uuid4().hex}"
 
 @pytest.mark.launch_test
 def generate_test_description():
+    with tempfile.NamedTemporaryFile("w", suffix=".yaml", delete=False) as file:  # The arguments beat both.
+        for section in ("/**", f"/{NAMESPACE}/purse_node"):
+            file.write(f"{section}:\n  ros__parameters:\n    epsilon: 0.3\n")
     arguments = {
+        "params_file": file.name,
         "bundle": "demo",
         "epsilon": "0.2",
         "simulated": "true",

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from rclpy.serialization import deserialize_message, serialize_message
 from purse_ros import msg, srv
 from purse_ros.estimator import conformalize
 from purse_ros.ros.messages import pose_message, purse_message, read_poses, read_purse, read_samples
-from purse_ros.ros.parameters import PARAMETERS
+from purse_ros.ros.parameters import PARAMETERS, check_file
 from purse_ros.symmetry import Symmetry
 
 
@@ -72,6 +73,28 @@ def test_the_parameter_file_states_the_nodes_defaults():
     assert yaml.safe_load(text)["/**"]["ros__parameters"] == {
         name: entry[0] for name, entry in PARAMETERS.items()
     }
+
+
+@pytest.mark.parametrize(
+    ("sections", "fits"),
+    [
+        (["/**"], True),
+        (["/*/purse_node"], True),
+        (["/**/purse_node"], True),
+        (["left: {purse_node"], True),
+        (["/right/purse_node", "left/purse_node"], True),
+        (["/**", "/right/purse_node"], True),
+        (["planner"], True),
+        (["purse_node"], False),
+        (["/*"], False),
+        (["/left/purse_ros"], False),
+    ],
+)
+def test_a_parameter_file_must_reach_the_node_that_it_is_meant_for(tmp_path, sections, fits):
+    lines = [f"{name}: {{ros__parameters: {{epsilon: 1e-2}}}}" + "}" * name.count("{") for name in sections]
+    (path := tmp_path / "saved.yaml").write_text("\r\n".join(lines), "utf-8-sig")
+    with nullcontext() if fits else pytest.raises(ValueError, match="this node is /left/purse_node"):
+        check_file(path, "/left/purse_node")
 
 
 def test_a_planner_loads_neither_torch_nor_numba():

@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from builtin_interfaces.msg import Time
@@ -16,8 +17,9 @@ from std_msgs.msg import Header
 
 from purse_ros.bundle import Bundle
 from purse_ros.conformal.calibration import Calibration
+from purse_ros.geometry import Camera
 from purse_ros.msg import Purse
-from purse_ros.ros.messages import nanoseconds, pose_message, read_poses, read_purse
+from purse_ros.ros.messages import image_message, nanoseconds, pose_message, read_poses, read_purse
 from purse_ros.srv import CheckClearance, CheckMembership, CheckTolerance, GetReach
 
 Status = CheckMembership.Response
@@ -113,6 +115,16 @@ def test_a_wall_is_clear_beyond_the_reach_and_not_before_it(running, easy_frame,
         assert answer.verdict == getattr(answer, verdict)
 
 
+def test_a_stamp_answers_for_a_picture_sent_twice_but_not_for_two_pictures(running, easy_frame):
+    header = running.show(easy_frame.rgb, easy_frame.camera).header
+    for rgb, status in ((easy_frame.rgb, Status.OK), (easy_frame.rgb[:, ::-1], Status.BAD_FRAME)):
+        count = len(running.received)
+        running.images.publish(image_message(rgb, header))
+        running.wait(lambda count=count: running.received[count:])
+        assert membership(running, header=header).status == status
+    assert membership(running).status != Status.BAD_FRAME
+
+
 def test_a_bad_frame_is_dropped_and_logged(running, easy_frame):
     running.show(easy_frame.rgb, easy_frame.camera)
     running.images.publish(Image(encoding="rgb8", width=640, height=480, step=1920, data=b"short"))
@@ -131,11 +143,13 @@ def test_under_a_burst_old_frames_are_skipped_and_queries_still_answered(running
 
 def test_an_empty_set_then_a_stale_one_from_a_best_effort_camera(graph, bundle_copy, easy_frame):
     calibration = Calibration.load(bundle_copy, Bundle.load(bundle_copy).fingerprint)
-    replace(calibration, distances={"tugboat": {"pose": np.full((20, 18), 0.01)}}).save(bundle_copy)
-    node = graph.start("purse_node", bundle=bundle_copy, max_age=3.0)
+    replace(calibration, distances={"tugboat": {"ellipse": np.full((20, 16), 1e-3)}}).save(bundle_copy)
+    node = graph.start("purse_node", bundle=bundle_copy, score="ellipse", max_age=3)
     assert membership(graph).status == Status.NO_FRAME
     graph.connect_camera(qos_profile_sensor_data)
-    result = graph.show(easy_frame.rgb, easy_frame.camera)
+    # At half the size, since a busy machine can lose every best-effort frame of the full one.
+    half = np.array([[0.5, 0, -0.25], [0, 0.5, -0.25], [0, 0, 1]]) @ easy_frame.camera.matrix
+    result = graph.show(cv2.resize(easy_frame.rgb, (320, 240)), Camera(half, 320, 240))
     (purse,) = result.purses
     assert (purse.status, len(purse.samples), purse.bounds.translation) == (Purse.EMPTY, 0, np.inf)
     assert np.isnan(purse.estimate.orientation.w)
@@ -143,9 +157,8 @@ def test_an_empty_set_then_a_stale_one_from_a_best_effort_camera(graph, bundle_c
     assert membership(graph, header=result.header).status == Status.EMPTY
     time.sleep(3.1)
     assert membership(graph).status == Status.STALE
-    assert graph.diagnostic("camera", lambda level, *_: level == 2)[1].startswith(
-        f"Nothing came on {graph.namespace}/image"
-    )
+    complaint = graph.diagnostic("camera", lambda level, *_: level == 2)[1]
+    assert complaint.startswith(f"Nothing came on {graph.namespace}/image in 5 s. It is best effort")
     graph.stop(node)
 
 
@@ -173,6 +186,13 @@ def test_a_parameter_file_that_is_not_yaml_is_named_with_no_traceback(graph, tmp
     assert "Traceback" not in graph.log
 
 
+def test_a_parameter_file_that_misses_the_namespace_stops_the_start(graph, tmp_path):
+    (path := tmp_path / "bare.yaml").write_text("purse_node:\n  ros__parameters:\n    epsilon: 0.01\n")
+    assert graph.start("purse_node", "--ros-args", "--params-file", path, "--", bundle="demo").wait(120) == 1
+    (line,) = graph.log.splitlines()
+    assert f"for /purse_node, but this node is {graph.namespace}/purse_node" in line
+
+
 def test_real_frames_from_replay_give_sets_that_hold_the_true_poses(graph, shared_data, lmo_bundle):
     ids = dict(
         zip(
@@ -189,9 +209,11 @@ def test_real_frames_from_replay_give_sets_that_hold_the_true_poses(graph, share
 
         graph.node.create_subscription(PoseArray, f"truth/obj_{number}", keep, 100)
     graph.start("purse_node", bundle=lmo_bundle)
-    replay = graph.start("purse", "replay", shared_data / "lmo", "--split", "val", "--rate", "2")
-    graph.wait(lambda: replay.poll() == 0)
-    assert "Published 30 frames" in graph.log
+    while sum(len(result.purses) for result in graph.received) < 50:  # A slow machine skips frames.
+        replay = graph.start("purse", "replay", shared_data / "lmo", "--split", "val", "--rate", "2")
+        graph.wait(lambda replay=replay: replay.poll() == 0)
+        assert "Published 30 frames" in graph.log
+        assert graph.wait(lambda: graph.received)[-1].purses
     answers = [
         membership(graph, poses, purse.object_name, header=result.header)
         for result in list(graph.received)

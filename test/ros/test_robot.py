@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 from builtin_interfaces.msg import Time
-from geometry_msgs.msg import Point, Pose, PoseArray
+from geometry_msgs.msg import Point, Pose, PoseArray, TransformStamped
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState, GetState
 from rcl_interfaces.srv import SetParameters
@@ -194,6 +194,8 @@ def test_labels_that_come_early_or_late_grow_the_sets_once_each(robot, easy_fram
     truths = robot.node.create_publisher(PoseArray, "purse_node/objects/tugboat/truth", 10)
     robot.wait(truths.get_subscription_count)
     first, far = robot.show(easy_frame.rgb, easy_frame.camera), [Pose(position=Point(z=9.0))]
+    truths.publish(PoseArray(header=Header(stamp=Time(sec=10**9)), poses=far))  # by another clock
+    assert "none has been used" in robot.diagnostic("labels", lambda level, *_: level == 1)[1]
     truths.publish(PoseArray(header=first.header, poses=far))
     truths.publish(PoseArray(header=first.header, poses=far))
     robot.diagnostic("labels", lambda _, __, values: values.get("tugboat: frames") == "1")
@@ -204,6 +206,24 @@ def test_labels_that_come_early_or_late_grow_the_sets_once_each(robot, easy_fram
     robot.diagnostic("labels", lambda _, __, values: values.get("tugboat: frames") == "2")
     (grown,) = robot.show(easy_frame.rgb, easy_frame.camera).purses
     assert grown.cut_angle / first.purses[0].cut_angle == pytest.approx(np.exp(2 * 0.2 * 0.9), rel=1e-3)
+
+
+def test_a_label_waits_for_its_transform(robot, easy_frame):
+    tf2_ros = pytest.importorskip("tf2_ros", reason="tf2_ros is not installed")
+    activate(robot)
+    truths = robot.node.create_publisher(PoseArray, "purse_node/objects/tugboat/truth", 10)
+    broadcaster = tf2_ros.TransformBroadcaster(robot.node)
+    robot.wait(lambda: truths.get_subscription_count() and broadcaster.pub_tf.get_subscription_count())
+    result = robot.show(easy_frame.rgb, easy_frame.camera)
+    header, pose = Header(stamp=result.header.stamp, frame_id="world"), result.purses[0].estimate
+    camera = TransformStamped(header=header, child_frame_id="optical")
+    camera.transform.translation.z = 2.0
+    pose.position.z += 2
+    truths.publish(PoseArray(header=header, poses=[pose]))
+    robot.diagnostic("labels", lambda _, __, values: values["waiting"] == "1")
+    broadcaster.sendTransform(camera)
+    values = robot.diagnostic("labels", lambda _, __, values: values["waiting"] == "0")[2]
+    assert values["tugboat: coverage"] == "1"
 
 
 def test_after_a_drift_alarm_the_promise_is_void_until_it_is_reset(robot, frames, easy_frame, bundle_copy):
