@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -24,6 +25,18 @@ def write_whole(path: Path, data: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def check_writable(*paths: Path | None) -> None:
+    """Before the work whose result they are to hold. Their folders need not exist yet."""
+    for path in filter(None, paths):
+        folder = next(each for each in path.absolute().parents if each.exists())
+        try:
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise ValueError(
+                f"{path} cannot be written in {folder} ({error.strerror}). Choose another place."
+            ) from error
 
 
 def write_json(path: Path, value: object) -> None:

@@ -90,3 +90,14 @@ def test_help_imports_nothing_heavy():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "calibrate" in result.stdout
     assert not re.search(r"\b(numpy|torch|rclpy)\b", result.stderr)
+
+
+@pytest.mark.parametrize(
+    ("verb", "option", "name"), [("evaluate", "--json", "a.json"), ("calibrate", "--preview", "a.png")]
+)
+def test_an_output_that_cannot_be_written_is_named_before_any_data_is_read(
+    verb, option, name, tmp_path, capsys
+):
+    (tmp_path / "file").touch()
+    assert main([verb, "demo", str(tmp_path / "nowhere"), option, str(tmp_path / "file" / name)]) == 1
+    assert f"{name} cannot be written" in capsys.readouterr().err

@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING
 from purse_ros.cli.options import add_bundle, add_data, add_running, choices_of, output, run_data
 
 if TYPE_CHECKING:
-    from purse_ros.bundle import Bundle
+    from purse_ros.bundle import Bundle, ObjectModel
+    from purse_ros.evaluation.records import Record
+
+_FAR_DEGREES, _FAR_SHARE = 30, 0.5  # The share is of the object's diameter.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,10 +34,11 @@ def run(args: argparse.Namespace) -> None:
     from purse_ros.conformal.thresholds import least_epsilon
     from purse_ros.evaluation.records import calibrate
     from purse_ros.evaluation.table import format_table
-    from purse_ros.files import write_whole
+    from purse_ros.files import check_writable, write_whole
 
     folder = bundle_folder(args.bundle)
     bundle = Bundle.load(folder)
+    check_writable(args.preview or folder / CALIBRATION)
     if args.preview:
         return _preview(args, bundle)
     runs = run_data(args, bundle, bundle.scores)
@@ -59,6 +63,8 @@ def run(args: argparse.Namespace) -> None:
             )
         rows.append([model.name, str(shown), str(count), f"{least_epsilon(count, None):g}"])
     print(format_table(rows))
+    for model in bundle.objects:
+        _doubt_labels(model, records)
     path = folder / CALIBRATION
     if path.exists():
         previous = path.with_suffix(".previous.json")
@@ -71,12 +77,38 @@ def run(args: argparse.Namespace) -> None:
     print("Any network can be calibrated, however poor. `purse evaluate` shows how large its sets are.")
 
 
+def _doubt_labels(model: "ObjectModel", records: "list[Record]") -> None:
+    """Another thing's pose calibrates as well as the object's own, and the promise is then about that thing."""
+    import numpy as np
+
+    from purse_ros.evaluation.records import Kept
+    from purse_ros.geometry.symmetry import errors_modulo
+
+    errors = []
+    for sighting in (entry.sightings[model.name] for entry in records):
+        truths = sighting.truths[:, :3, :3], sighting.truths[:, :3, 3]
+        for each in sighting.predictions if sighting.distances else ():
+            assert isinstance(each, Kept)
+            angles, distances = errors_modulo(truths, each.fit[:2], model.symmetry.transforms)
+            errors.append((np.degrees(angles[distances.argmin()]), distances.min()))
+    degrees, metres = np.median(errors, axis=0)
+    if degrees > _FAR_DEGREES or metres > _FAR_SHARE * model.diameter:
+        print(
+            f"Warning: {model.name}'s estimates lie a median {degrees:.0f}° and {metres:.2g} m from its labels. "
+            "If the labels are wrong, so is the promise. Check them with --preview."
+        )
+
+
 def _preview(args: argparse.Namespace, bundle: "Bundle") -> None:
-    from purse_ros.datasets.sources import open_data
+    from purse_ros.datasets.sources import describe_truth, open_data
     from purse_ros.evaluation.picture import SHEET_FRAMES, contact_sheet, save_sheet, spread
 
     count = max(3, SHEET_FRAMES // len(args.data))
-    sources = (open_data(path, choices_of(args, bundle)) for path in args.data)
+    sources = [open_data(path, choices_of(args, bundle)) for path in args.data]
+    for data in sources:
+        counts = "".join(f"; {number} {cause}" for cause, number in data.left_out.items())
+        head = f"{data.path}: {len(data)} labelled frames of {len(data) + data.left_out.total()}{counts}."
+        print(head, describe_truth(data), *data.remarks, sep="\n  ")
     frames = (frame for data in sources for frame in data.frames(spread(data.positions, count)))
     save_sheet(args.preview, [contact_sheet(frames, bundle.objects)])
     print(

@@ -57,6 +57,7 @@ def run(args: argparse.Namespace) -> int:
     from purse_ros.evaluation.plan import MEASURED_SPLITS, plan_estimated, plan_recorded
     from purse_ros.evaluation.results import Limits, Results
     from purse_ros.evaluation.table import format_figures
+    from purse_ros.files import check_writable
     from purse_ros.progress import progress
 
     recorded, folder = bool(args.recorded or args.purses), bundle_folder(args.bundle)
@@ -73,6 +74,7 @@ def run(args: argparse.Namespace) -> int:
     calibrated = recorded or ((folder / CALIBRATION).exists() and not args.resplit)
     stored = Calibration.load(folder, bundle.fingerprint) if calibrated else None
     models = [model for model in bundle.objects if model.name in (args.only or names)]
+    check_writable(args.json, args.bop_results, args.report)
     runs = run_data(args, bundle, (rule.score,))
 
     records = [entry for each in runs for entry in each.records]
@@ -103,12 +105,12 @@ def run(args: argparse.Namespace) -> int:
 
     if args.json:
         results.write_json(args.json)
-    if args.bop_results:
-        results.write_bop_results(args.bop_results)
     if args.report:
         from purse_ros.evaluation.report import write_report
 
         write_report(args.report, results)
+    if args.bop_results:
+        results.write_bop_results(args.bop_results)
     for failure in results.failures:
         print(f"purse evaluate: {failure}.", file=sys.stderr)
     return LIMIT_NOT_MET if results.failures else 0

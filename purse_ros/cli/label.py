@@ -99,12 +99,13 @@ def _label(args: argparse.Namespace) -> None:
     from purse_ros.datasets.frame import Label, LabelError
     from purse_ros.datasets.labels_file import Labels, Standing, labels_path
     from purse_ros.evaluation.picture import SHEET_FRAMES, contact_sheet, save_sheet
+    from purse_ros.files import check_writable
     from purse_ros.labelling.marks import write_marking_page
     from purse_ros.labelling.scene import Scene
 
     bundle, board = Bundle.load(bundle_folder(args.bundle)), _board(args) if args.board else None
     models = {model.name: model for model in bundle.objects}
-    absent = [] if args.absent is None else args.absent or list(models)
+    absent = [] if args.absent is None else args.absent or args.only or list(models)
     for name in {*absent, *(args.only or ())}.difference(models):
         raise ValueError(f"the bundle has no object {name!r}. Choose among {', '.join(models)}.")
     present = [name for name in args.only or models if name not in absent]
@@ -112,12 +113,17 @@ def _label(args: argparse.Namespace) -> None:
         raise ValueError(
             "say how the camera moves, with --board or --fixed-frame; or declare the objects --absent."
         )
+    if absent and args.span:
+        raise ValueError(
+            "--absent speaks for the whole bag. Drop --span here, and give it to `purse evaluate`."
+        )
     if args.page and not present:
         raise ValueError("no object is left to mark. Drop --absent.")
     bag = Bag(args.data, choices_of(args, bundle), False, args.fixed_frame)
     path = args.out or labels_path(bag.path)
     if path.exists() and not (args.replace or args.page):
         raise ValueError(f"{path} exists. Add --replace to write over it.")
+    check_writable(args.page or path)
     for remark in bag.remarks:
         print(f"{bag.path}: {remark}")
     objects = {

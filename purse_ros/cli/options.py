@@ -18,7 +18,9 @@ _PRECIOUS = (
     "marks.json",
     "manifest.json",
     "float32.json",
+    "previous.json",
     "scene_gt.json",
+    "scene_gt_info.json",
     "scene_camera.json",
 )
 

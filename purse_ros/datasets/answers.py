@@ -33,6 +33,11 @@ def read_estimates(message: Any, model: ObjectModel) -> list[Estimate]:
     return [_read_estimate(purse, model) for purse in own if purse.status != _FAILED]
 
 
+def read_failure(message: Any) -> str | None:
+    """Why inference failed on a `PurseArray`'s frame, if it did."""
+    return next((purse.guarantee.reason for purse in message.purses if purse.status == _FAILED), None)
+
+
 def _read_estimate(message: Any, model: ObjectModel) -> Estimate:
     """As it was published, less its samples and witnesses."""
     purse, promise, sizes = read_purse(message), message.guarantee, message.bounds

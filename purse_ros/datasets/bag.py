@@ -47,6 +47,8 @@ class Bag:
                 self.survey = survey = Survey(storage, choices, storage.topics_of(*POSES), bool(fixed_frame))
                 if fixed_frame:
                     self.scene_poses = follow(storage, survey, resolve(storage, fixed_frame), choices.max_gap)
+            if choices.span:
+                self.remarks.append("Only seconds {:g} to {:g} of it were read.".format(*choices.span))
             self.bop_ids = sorted(self._truths)
             self.origins = [{"obj_id": key, **truth.origin} for key, truth in self._truths.items()]
             self.simulated = any(json.loads(note).get("simulated") for note in survey.notes.values())

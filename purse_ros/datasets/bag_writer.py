@@ -14,6 +14,7 @@ from purse_ros.datasets.frame import Frame
 from purse_ros.datasets.labels_file import labels_path
 from purse_ros.datasets.notes import NOTES, truth_topic, write_note
 from purse_ros.datasets.rows import to_row
+from purse_ros.files import check_writable
 from purse_ros.geometry import Camera
 
 FRAME_ID = "camera_optical_frame"
@@ -41,6 +42,7 @@ def write_bag(
     for taken in (path, labels_path(path)):
         if taken.exists():
             raise ValueError(f"{taken} exists. Choose another name, or remove it.")
+    check_writable(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     ids, connections, count = list(bop_ids), {}, itertools.count()
     with TemporaryDirectory(".partial", ".", path.parent) as scratch:

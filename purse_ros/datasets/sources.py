@@ -22,3 +22,7 @@ def open_data(path: Path, choices: Choices, need_labels: bool = True) -> Source:
             f"{path} is a BOP folder. Drop --truth, --labels, --span and --recorded, which are for bags."
         )
     return folder
+
+
+def describe_truth(data: Source) -> str:
+    return f"Truth from {', '.join(dict.fromkeys(each['source'] for each in data.origins)) or 'its notes'}."

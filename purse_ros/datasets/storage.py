@@ -24,6 +24,7 @@ else:
 
 METADATA = "metadata.yaml"
 _NAME = re.compile(r"(?P<bag>.+?)(_(?P<part>\d{1,6}))?(?P<kind>\.mcap|\.db3|\.bag)(\.zstd|\.active)?")
+_DATE = re.compile(r"\d{4}(-\d\d){5}$")  # `rosbag record --split` names each part by its own start.
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # No CDR message starts so.
 _REPAIRS = {".mcap": "mcap recover", ".db3": "sqlite3 FILE .recover", ".bag": "rosbag reindex"}
 _READ_THE_REST = f"Copy the bag again, or remove {METADATA} to read what is there."
@@ -117,8 +118,8 @@ class Storage:
         if path.is_file():
             if not (name := _NAME.fullmatch(path.name)):
                 raise ValueError(f"{path} is not a bag. Give a folder, or an .mcap, .db3 or .bag file.")
-            parts = [each for each in _files_in(path.parent).values() if each["bag"] == name["bag"]]
-            if name["part"] and len(parts) > 1 and (path.parent / METADATA).exists():
+            parts = {each["part"] for each in _files_in(path.parent).values() if _bag(each) == _bag(name)}
+            if name["part"] and len(parts) > 1:
                 self.remarks.append(f"It is one of {len(parts)} files of {path.parent}, and was read alone.")
             return [path], Counter()
         if (path / METADATA).exists():
@@ -139,7 +140,7 @@ class Storage:
             return files, listed
         found = _files_in(path)
         numbers = sorted(int(name["part"] or 0) for name in found.values())
-        if len({name["bag"] for name in found.values()}) > 1 or len(set(numbers)) < len(numbers):
+        if len({_bag(name) for name in found.values()}) > 1 or len(set(numbers)) < len(numbers):
             names = listing(file.name for file in found)
             raise ValueError(f"{path} holds several bags: {names}. Give each one that you mean as DATA.")
         if len(numbers) > 1 and numbers != list(range(len(numbers))):
@@ -147,8 +148,10 @@ class Storage:
             raise ValueError(
                 f"{path} is incomplete: part {missing} is missing. Copy it, or give files as DATA."
             )
+        is_ros1 = all(name["kind"] == ".bag" for name in found.values())
+        cause = "ROS 1 keeps no list of a bag's parts" if is_ros1 else f"It has no {METADATA}"
         self.remarks.append(
-            f"It has no {METADATA}, so the recording may have been cut short. Its {len(found)} files were read."
+            f"{cause}, so the recording may have been cut short. Its {len(found)} files were read."
         )
         return sorted(found, key=lambda file: int(found[file]["part"] or 0)), Counter()
 
@@ -161,6 +164,11 @@ def listing(names: Iterable[str], most: int = 40) -> str:
 def _files_in(folder: Path) -> dict[Path, re.Match]:
     names = {file: _NAME.fullmatch(file.name) for file in folder.iterdir() if not file.name.startswith(".")}
     return {file: name for file, name in names.items() if name and file.is_file()}
+
+
+def _bag(name: re.Match) -> str:
+    """What the names of one recording's parts share."""
+    return _DATE.sub("", name["bag"]) if name["part"] else name["bag"]
 
 
 def _stems(files: list[Path]) -> set[str]:

@@ -36,7 +36,8 @@ class TruthFinder:
         self._sources: dict[int, list[str]] = defaultdict(list)
         for text in choices.truth:
             name, _, source = text.rpartition("=")
-            self._sources[self._id_of(name)].append(resolve(storage, source))
+            own, source = self._sources[self._id_of(name)], resolve(storage, source)
+            own += [source] * (source not in own)  # Twice would be two instances.
         self._candidates = [resolve(storage, topic) for topic in self.topics if not _ESTIMATES.search(topic)]
         self._path = choices.labels or labels_path(storage.path)
         self._labels = Labels.load(self._path) if choices.labels or self._path.exists() else None
@@ -47,7 +48,14 @@ class TruthFinder:
 
     def find(self, survey: Survey) -> dict[int, Truth]:
         truths = self._from_labels(survey, self._labels) if self._labels else {}
-        sources = dict(self._sources)
+        # One --truth serves all DATA, and a bag that is declared free of an object need not track it.
+        absent = {key for key, truth in truths.items() if all(each is _ABSENT for each in truth.poses)}
+        there = {*survey.tree.frames, *(resolve(self._storage, topic) for topic in self.topics)}
+        sources = {
+            key: names
+            for key, names in self._sources.items()
+            if key not in absent or there.intersection(names)
+        }
         for bop_id, names in self._named(survey).items():
             if bop_id not in sources and bop_id not in truths:
                 if len(names) > 1:

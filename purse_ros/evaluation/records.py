@@ -10,7 +10,7 @@ import numpy as np
 from purse_ros.bundle import Bundle, ObjectModel
 from purse_ros.conformal.calibration import Calibration
 from purse_ros.conformal.scores import UnitSet
-from purse_ros.datasets.answers import read_estimates
+from purse_ros.datasets.answers import read_estimates, read_failure
 from purse_ros.datasets.frame import EXACT, Frame, Label, LabelError, Place
 from purse_ros.estimate import Estimate
 from purse_ros.evaluation.looks import Gallery, Look
@@ -81,6 +81,7 @@ class Recorder:
     def __init__(self, bundle: Bundle, thin: bool = False, label_error: LabelError = EXACT) -> None:
         self.records: dict[str, Record] = {}
         self.left_out, self.out_of_view = Counter[str](), Counter[str]()
+        self.failures = Counter[str]()  # the node's, in frames by reason
         self.errors: dict[str, LabelError] = {}  # the largest, by object
         self._bundle, self._label_error, self._trained = bundle, label_error, set(bundle.trained_frames)
         self._gallery = Gallery(len(bundle.objects)) if thin else None
@@ -98,11 +99,15 @@ class Recorder:
         names = [model.name for model in self._bundle.objects]
         for name in {purse.object_name for purse in message.purses}.difference(names):
             raise ValueError(f"the node published {name!r}, which the bundle lacks. Give the robot's bundle.")
-        models = self._bundle.objects
-        self._add(
-            frame,
-            lambda shown: ([_published(*pair, message) for pair in zip(models, shown, strict=True)], {}),
-        )
+
+        def answer(shown: list[list[Label]]) -> tuple[list[Sighting], dict[str, float]]:
+            sightings = [_published(*pair, message) for pair in zip(self._bundle.objects, shown, strict=True)]
+            if (reason := read_failure(message)) is not None:  # It is no evidence against ghosts.
+                self.failures[reason] += 1
+                sightings = [each if len(each.truths) else each.uncounted() for each in sightings]
+            return sightings, {}
+
+        self._add(frame, answer)
 
     def _add(
         self, frame: Frame, answer: Callable[[list[list[Label]]], tuple[list[Sighting], dict[str, float]]]

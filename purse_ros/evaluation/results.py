@@ -86,9 +86,20 @@ class Results:
     def write_bop_results(self, path: Path) -> None:
         """One estimate a row, in millimetres. Bags have no scene ids, so each takes its place in DATA, from 1."""
         scenes, rows = {str(run.data.path): number for number, run in enumerate(self.runs, 1)}, []
+        owners: dict[tuple[int, int], str] = {}
         for model in (model for model in self.bundle.objects if model.name in self.tallies):
             for entry, judge in first_outings(model.name, self.trials, self.rule):
-                ids = entry.place.scene or scenes[entry.place.recording], entry.place.image, model.bop_id
+                place = entry.place
+                ids = (
+                    place.scene if place.stamp is None else scenes[place.recording],
+                    place.image,
+                    model.bop_id,
+                )
+                if owners.setdefault(ids[:2], entry.digest) != entry.digest:
+                    raise ValueError(
+                        f"two frames have the scene_id {ids[0]} and im_id {ids[1]}, so {path} was not written. "
+                        "Number the scenes' folders apart, or evaluate each data set alone."
+                    )
                 for estimate in judge.estimates(entry.sightings[model.name]):
                     if estimate.pose:
                         parts = ([estimate.confidence], estimate.pose[0].ravel(), 1000 * estimate.pose[1])

@@ -14,7 +14,7 @@ from purse_ros.bundle import Bundle
 from purse_ros.datasets.bag import Bag
 from purse_ros.datasets.choices import Choices
 from purse_ros.datasets.frame import LabelError
-from purse_ros.datasets.sources import Source, open_data
+from purse_ros.datasets.sources import Source, describe_truth, open_data
 from purse_ros.evaluation.looks import Gallery
 from purse_ros.evaluation.records import REPEATED, Record, Recorder
 from purse_ros.evaluation.splits import unseen
@@ -58,12 +58,11 @@ class Run:
 
     def describe(self) -> str:
         facts = self.summary()
-        sources = ", ".join(dict.fromkeys(origin["source"] for origin in facts["truth"])) or "its notes"
         counts = [f"{count} {cause}" for cause, count in facts["left_out"].items()]
         lines = [
             f"{facts['path']}: {facts['distinct']} distinct frames of {facts['frames']}"
             f"{''.join(f'; {each}' for each in counts)}.",
-            f"Truth from {sources}.",
+            describe_truth(self.data),
             *(
                 f"{name} is out of view in {count}, which count as absent."
                 for name, count in facts["out_of_view"].items()
@@ -106,6 +105,10 @@ def run_one(job: Job, path: Path) -> Run:
     if isinstance(data, Bag) and job.choices.answers is not None:
         for frame, message in progress(data.answered(), path.name, "frame", len(data)):
             recorder.score(frame, message)
+        for reason, count in recorder.failures.items():
+            data.remarks.append(
+                f"The node failed on {count} distinct frames, which count as unanswered: {reason}."
+            )
     else:
         predictor = Predictor(job.bundle, job.device)
         for frame in progress(data, path.name, "frame", len(data)):

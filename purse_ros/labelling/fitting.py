@@ -13,6 +13,7 @@ from purse_ros.parallax import recentred
 _LEAST_VIEWS, _LEAST_SHARE = 6, 0.3  # that agree; of those with an estimate
 _AGREEING_ANGLE, _AGREEING_SHARE = np.radians(15), 0.5  # The share is of the object's diameter.
 _STRETCHES = 6
+_MOVED_SHARE = 0.1  # of the diameter, across the line of sight
 
 _Seen = tuple[
     np.ndarray, np.ndarray
@@ -55,7 +56,26 @@ def fit_views(model: ObjectModel, found: list[_Seen]) -> Solution:
         projections.repeat(count, axis=0),
         (np.arange(len(agreeing)) * _STRETCHES // len(agreeing)).repeat(count),
     )
-    return solve(model.name, sights, start, model.center)
+    solution = solve(model.name, sights, start, model.center)
+    _check_still(model, copies, np.array([view for _, view in found]), solution.pose)
+    return solution
+
+
+def _check_still(model: ObjectModel, copies: np.ndarray, projections: np.ndarray, pose: np.ndarray) -> None:
+    """A robust fit passes over the views from before or after a move, and they would get its pose as their label."""
+    cameras = -np.linalg.solve(projections[:, :, :3], projections[:, :, 3:])[:, None]
+    seen, fitted = (
+        each[..., :3, :3] @ model.keypoints.T + each[..., :3, 3:] - cameras for each in (copies, pose)
+    )
+    across = np.linalg.norm(np.cross(seen, fitted, axis=2), axis=2) / np.linalg.norm(seen, axis=2)
+    near = np.flatnonzero(across.mean(axis=2).min(axis=1) <= _MOVED_SHARE * model.diameter)
+    ends = {"first": copies[: near[0]], "last": copies[near[-1] + 1 :]} if len(near) else {"first": copies}
+    for end, others in ends.items():
+        if any(len(_agreeing(model, others, each[0])) >= _LEAST_VIEWS for each in others):
+            raise ValueError(
+                f"the {end} {len(others)} of {len(copies)} views of {model.name} put it elsewhere than the fit does, "
+                "so it moved or the camera's motion is wrong. Label a part in which it stands still, with --span."
+            )
 
 
 def _agreeing(model: ObjectModel, copies: np.ndarray, pose: np.ndarray) -> dict[int, np.ndarray]:

@@ -18,14 +18,19 @@ ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "test" / "ros"))
 
 
-def record_node(paths, data, count, ids, rate, **parameters):
-    """Loop until all `count` frames are answered. The first bag is whole, and the second lacks the images."""
-    from ros_graph import Graph
-
+def message_types():
     types = get_typestore(Stores.EMPTY)
     types.register(get_typestore(Stores.ROS2_JAZZY).fielddefs)
     for file in (ROOT / "msg").glob("*.msg"):
         types.register(get_types_from_msg(file.read_text(), f"purse_ros/msg/{file.stem}"))
+    return types
+
+
+def record_node(paths, data, count, ids, rate, **parameters):
+    """Loop until all `count` frames are answered. The first bag is whole, and the second lacks the images."""
+    from ros_graph import Graph
+
+    types = message_types()
     topics = {
         "camera_info": CameraInfo,
         "truth/notes": String,

@@ -107,7 +107,7 @@ def tf_row(stamp, parent, child, matrix, topic="/tf"):
     return topic, stamp, message("tf2_msgs/TFMessage", [link])
 
 
-def write(path, rows, storage="MCAP", compression="NONE"):
+def write(path, rows, storage="MCAP", compression="NONE", types=TYPES):
     """`storage` is MCAP, SQLITE3 or ROS1."""
     if storage == "ROS1":
         types, writer = get_typestore(Stores.EMPTY), rosbag1.Writer(path)
@@ -118,7 +118,7 @@ def write(path, rows, storage="MCAP", compression="NONE"):
         if compression != "NONE":
             writer.set_compression(writer.CompressionFormat[compression])
     else:
-        types, writer = TYPES, rosbag2.Writer(path, version=9, storage_plugin=rosbag2.StoragePlugin[storage])
+        writer = rosbag2.Writer(path, version=9, storage_plugin=rosbag2.StoragePlugin[storage])
         writer.set_compression(rosbag2.CompressionMode[compression], rosbag2.CompressionFormat.ZSTD)
     connections = {}
     with writer:

@@ -3,6 +3,7 @@ import json
 import shutil
 import subprocess
 import sys
+from array import array
 from dataclasses import replace
 from html.parser import HTMLParser
 
@@ -16,6 +17,8 @@ from scipy.spatial.transform import Rotation
 
 from purse_ros.bundle import Bundle
 from purse_ros.cli import main
+from purse_ros.datasets.bag_writer import frame_messages
+from purse_ros.datasets.bop import write_scene
 from purse_ros.datasets.frame import Label, LabelError, Place
 from purse_ros.evaluation.metrics import interval, random_splits
 from purse_ros.evaluation.records import Recorder, record
@@ -225,3 +228,59 @@ def test_dask_gives_the_figures_of_one_process_and_listens_on_loopback_alone(tmp
     for result in (json.loads(output.read_text()), remote):
         assert result["data"] == alone["data"]
         assert result["all"] == pytest.approx(alone["all"], rel=1e-3)
+
+
+def test_a_preview_says_where_the_truth_came_from_and_what_was_not_read(tmp_path, frames, capsys):
+    bag = write(tmp_path / "run", camera_messages(frames[:4]) + truth_messages(frames[:2]))
+    (bag / "metadata.yaml").unlink()
+    assert main(["calibrate", "demo", str(bag), "--span", "0", "0.3", "--preview", f"{bag}.png"]) == 0
+    said = capsys.readouterr().out
+    for fact in ("2 labelled frames of 3", "/mocap/pose", "cut short", "seconds 0 to 0.3"):
+        assert fact in said
+
+
+def test_calibrating_on_another_things_pose_warns(tmp_path, bundle_copy, easy_frame, capsys):
+    for degrees in (0, 90):
+        frame = replace(easy_frame, labels=(Label(1, easy_frame.labels[0].pose @ rigid((degrees, 0, 0))),))
+        assert main(["calibrate", str(bundle_copy), str(bag_of(tmp_path / str(degrees), [frame]))]) == 0
+        assert ("Warning" in capsys.readouterr().out) == bool(degrees)
+
+
+def test_bop_results_keep_scene_zero_and_refuse_frames_that_share_ids(tmp_path, easy_frame, capsys):
+    scenes, results = [tmp_path / name / "000000" for name in "ab"], tmp_path / "results.csv"
+    for number, scene in enumerate(scenes):
+        write_scene(scene, [replace(easy_frame, rgb=easy_frame.rgb ^ number)])
+    options = ["--bop-results", str(results), "--every-frame", "--workers", "1"]
+    assert main(["evaluate", "demo", str(scenes[0]), *options]) == 0
+    assert results.read_text().splitlines()[1].startswith("0,0,1,")
+    assert main(["evaluate", "demo", *map(str, scenes), *options]) == 1
+    assert "two frames have the scene_id 0" in capsys.readouterr().err
+
+
+def test_a_recorded_failure_is_unanswered_and_no_evidence_against_ghosts(tmp_path, frames):
+    pytest.importorskip("rclpy")
+    from live_node import message_types
+
+    from purse_ros.msg import PurseArray
+    from purse_ros.ros.messages import failure_message
+
+    types, rows = message_types(), []
+
+    def plain(value):
+        """Fast DDS's `serialize_message` pads empty arrays, unlike its publishers, so `rosbags` writes it."""
+        if isinstance(value, list):
+            return [plain(each) for each in value]
+        if not hasattr(value, "get_fields_and_field_types"):
+            return np.array(value) if isinstance(value, array) else value
+        kind = types.types[f"{value.__module__.partition('.')[0]}/msg/{type(value).__name__}"]
+        return kind(*(plain(getattr(value, name)) for name in value.get_fields_and_field_types()))
+
+    for second, frame in enumerate([frames[0], replace(frames[1], labels=())], 1):
+        answer = PurseArray(purses=[failure_message("tugboat", "out of memory")])
+        answer.header.stamp.sec = second
+        bodies = {**frame_messages(frame, second * 10**9, [1], True), "purses": plain(answer)}
+        rows += [(f"/{topic}", second * 10**9, body) for topic, body in bodies.items()]
+    bag = write(tmp_path / "run", rows, types=types)
+    result = evaluated(tmp_path, "demo", bag, "--recorded", "--report", tmp_path / "report.html")
+    assert [result["all"][key] for key in ("answered", "covered", "ghost")] == [0, None, None]
+    assert "failed on 2 distinct frames, which count as unanswered: out of memory" in str(result["data"])

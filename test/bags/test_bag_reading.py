@@ -297,3 +297,26 @@ def test_ten_times_the_frames_are_read_in_the_same_memory(tmp_path, frames):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
+
+
+def test_ros1_parts_that_are_each_named_by_their_date_are_one_bag(tmp_path, rows, few):
+    for part in range(2):
+        own = [row for row in rows if (row[1] - START) // (3 * PERIOD) == part]
+        last = write(tmp_path / f"arm_2024-05-01-10-0{part}-00_{part}.bag", own, "ROS1")
+    assert_same(read(tmp_path), few)
+    assert "one of 2 files" in read(last).remarks[0]
+    shutil.copy(last, tmp_path / "arm_2024-06-01-10-00-00_1.bag")
+    with pytest.raises(ValueError, match="several bags"):
+        read(tmp_path)
+
+
+def test_a_source_named_twice_is_one_instance(tmp_path, rows, few):
+    assert_same(read(write(tmp_path / "run", rows), truth=("/mocap/pose", "tugboat=mocap/pose")), few)
+
+
+def test_only_a_bag_that_is_declared_empty_may_lack_the_named_truth(tmp_path, few):
+    bag = write(tmp_path / "run", camera_messages(few))
+    with pytest.raises(ValueError, match="no pose topic or TF frame part"):
+        read(bag, truth=("part",))
+    assert main(["label", "demo", str(bag), "--absent"]) == 0
+    assert [frame.labels for frame in read(bag, truth=("part",))] == [()] * 6

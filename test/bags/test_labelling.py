@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -22,7 +23,8 @@ from purse_ros.datasets.bag_writer import FRAME_ID
 from purse_ros.datasets.choices import Choices
 from purse_ros.datasets.labels_file import labels_path
 from purse_ros.datasets.sources import open_data
-from purse_ros.labelling.standing import differences
+from purse_ros.labelling.fitting import fit_views
+from purse_ros.labelling.standing import differences, projection
 
 CORNERS = np.array([[-72, 35, -10], [-72, -35, -10], [35, 26, 32.5], [-13, -26, 32.5], [73, 0, -10]]) / 1000
 
@@ -146,3 +148,27 @@ def test_the_board_prints_at_its_true_size_and_the_page_shows_the_frames(bag, tm
     assert float(points) / 72 * 0.0254 == pytest.approx(7.4 * 0.035)
     assert label(bag, "--fixed-frame", "base", "--page", tmp_path / "page.html") == 0
     assert (tmp_path / "page.html").read_text("utf-8").count("data-frame=") == 12
+
+
+def test_absence_is_declared_for_no_more_than_was_named(bag, estimator, tmp_path, capsys):
+    assert label(bag, "--absent", "--span", 0, 1) == 1
+    assert "whole bag" in capsys.readouterr().err
+    (model,) = estimator.bundle.objects
+    replace(estimator.bundle, objects=(model, replace(model, name="other", bop_id=2))).save(tmp_path / "two")
+    assert main(["label", str(tmp_path / "two"), str(bag), "--only", "other", "--absent"]) == 0
+    assert list(json.loads(labels_path(bag).read_text())["objects"]) == ["other"]
+
+
+@pytest.mark.parametrize("move", [rigid(translation=(0.03, 0, 0)), rigid((0, 0, 90), (0.2, 0, 0))])
+def test_a_fit_refuses_an_object_that_moved_but_not_scattered_mistakes(recording, estimator, move):
+    (model,), (frames, scenes) = estimator.bundle.objects, recording
+    pose = np.linalg.inv(scenes[0]) @ frames[0].labels[0].pose
+
+    def fit(off):
+        views = enumerate(map(projection, frames, scenes))
+        return fit_views(model, [(pose @ move if n in off else pose, view) for n, view in views])
+
+    assert differences(fit(range(0, 24, 4)).pose, pose, model.center)[1] < 0.002
+    for end, off in (("first", range(7)), ("last", range(17, 24))):
+        with pytest.raises(ValueError, match=f"the {end} 7 of 24 views .* moved"):
+            fit(off)
