@@ -68,6 +68,12 @@ class NetworkSettings:
     detector_pixels: int = 320 * 240  # the area to which a frame is resized for the detector
     min_confidence: float = 0.11  # from which a set is published; doubtful ones get large sets
 
+    def __post_init__(self) -> None:
+        if not (isinstance(self.min_confidence, int | float) and 0.01 <= self.min_confidence <= 0.9):
+            raise ValueError(
+                f"min_confidence is {self.min_confidence!r}, and must be a number from 0.01 to 0.9"
+            )
+
 
 @dataclass(frozen=True)
 class OnnxSettings:
@@ -113,7 +119,8 @@ class Bundle:
             if manifest["format_version"] != FORMAT_VERSION:
                 raise ValueError(
                     f"its format is {manifest['format_version']}, and this purse_ros reads {FORMAT_VERSION}; "
-                    "a newer format needs a newer purse_ros, and CHANGELOG.md says how to convert an older one"
+                    "a newer one needs a newer purse_ros, and an older one is converted by repeating its "
+                    "`purse train` with `--init OLD --steps 0 --out NEW`"
                 )
             files = {name: (folder / Path(name).name).read_bytes() for name in manifest["sha256"]}
             for name, data in files.items():

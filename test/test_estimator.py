@@ -164,6 +164,8 @@ def edit(**changes):
         ("manifest.json", truncate, "truncated"),
         ("manifest.json", edit(format_version=99), "newer"),
         ("manifest.json", edit(network={"crop_padding": 2.0}), "other weights or another manifest"),
+        ("manifest.json", edit(network={"min_confidence": "0.5"}), "must be a number"),
+        ("manifest.json", edit(network={"min_confidence": 50}), "from 0.01 to 0.9"),
         ("manifest.json", lambda path: path.write_text("[]"), "manifest.json"),
         ("weights.safetensors", lambda path: path.unlink(), "weights.safetensors is missing"),
         ("weights.safetensors", truncate, "truncated"),

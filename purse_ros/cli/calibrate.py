@@ -57,9 +57,14 @@ def run(args: argparse.Namespace) -> None:
         shown = sum(len(entry.sightings[model.name].truths) > 0 for entry in records)
         count = len(calibration.of(model.name, Rule().score))
         if not count:
+            remedy = (
+                "Check the keypoints' order, and `purse adopt`'s --logits, --mean, --std and --bgr."
+                if bundle.onnx
+                else "Add frames that show it, or train for longer."
+            )
             raise ValueError(
                 f"{model.name} (id {model.bop_id}) is labelled in {shown} frames and found in none, so nothing was "
-                "written. Add frames that show it, or train for longer."
+                f"written. {remedy}"
             )
         rows.append([model.name, str(shown), str(count), f"{least_epsilon(count, None):g}"])
     print(format_table(rows))

@@ -87,6 +87,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from purse_ros.bundle import MANIFEST
     from purse_ros.network.layers import choose_device
     from purse_ros.training.job import Job
     from purse_ros.training.loop import train
@@ -95,6 +96,10 @@ def run(args: argparse.Namespace) -> None:
     state = out.with_name(f"{out.name}.training")
     resume = f"purse train --out {shlex.quote(str(args.out))} --resume"
     device = choose_device(args.device)
+    if args.resume and (out / MANIFEST).exists():
+        raise ValueError(
+            f"{args.out} already exists. To train it for longer, move it away and give more --steps."
+        )
     check_unused(args.out)
     if not args.resume:
         _start(args, state, resume)

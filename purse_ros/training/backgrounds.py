@@ -14,7 +14,9 @@ def read_photos(folder: Path) -> list[np.ndarray]:
     """Up to MAX_PHOTOS photographs from a folder and its subfolders, as RGB."""
     paths = sorted(path for path in folder.rglob("[!.]*") if path.suffix.lower() in _SUFFIXES)
     if not paths:
-        raise ValueError(f"{folder} holds no JPEG or PNG photographs. Give a folder that does.")
+        raise ValueError(
+            f"{folder} is not a folder of JPEG or PNG photographs. Give --backgrounds one that is."
+        )
     photos = []
     for path in paths[:: -(-len(paths) // MAX_PHOTOS)]:
         bgr = cv2.imread(str(path))

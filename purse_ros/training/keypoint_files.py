@@ -21,10 +21,10 @@ def read_keypoints(path: Path, units: str, mesh: Mesh) -> np.ndarray:
         fields = line.partition("#")[0].translate(str.maketrans(',;"', "   ")).lower().split()
         if fields and fields != ["x", "y", "z"]:
             try:
-                x, y, z = map(float, fields)
+                x, y, z = np.asarray_chkfinite(fields, float)
             except ValueError:
                 raise ValueError(
-                    f"line {number} of {path} is {line[:60]!r}. Write x y z with decimal points, and save as UTF-8."
+                    f"line {number} of {path} is {line[:60]!r}. Write just x y z, with decimal points, in UTF-8."
                 ) from None
             rows.append((x, y, z))
     if not _FEWEST <= len(rows) <= _MOST:
@@ -33,8 +33,8 @@ def read_keypoints(path: Path, units: str, mesh: Mesh) -> np.ndarray:
     reach = np.linalg.norm(points - mesh.bounds.mean(axis=0), axis=1).max()
     if not (reach < mesh.diagonal and np.linalg.norm(np.ptp(points, axis=0)) > 0.15 * mesh.diagonal):
         raise ValueError(
-            f"the keypoints in {path} do not lie around the mesh, which is "
-            f"{mesh.diagonal / METRES_PER_UNIT[units]:.3g} {units} across. Give them in its frame, in {units}."
+            f"the keypoints in {path} do not lie around the mesh, whose box is "
+            f"{mesh.diagonal / METRES_PER_UNIT[units]:.3g} {units} corner to corner. Use its frame and units."
         )
     if np.linalg.svd(points - points.mean(axis=0), compute_uv=False)[1] < 0.01 * mesh.diagonal:
         raise ValueError(f"the keypoints in {path} lie on one line, which fixes no pose. Add others.")

@@ -14,7 +14,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
-from purse_ros.bundle import DEMO_BUNDLE, MANIFEST, MATCHER, WEIGHTS, Bundle
+from purse_ros.bundle import DEMO_BUNDLE, MANIFEST, MATCHER, WEIGHTS, Bundle, NetworkSettings
 from purse_ros.files import reading_json, write_whole
 from purse_ros.network.layers import Network
 from purse_ros.network.matcher import Matcher
@@ -40,17 +40,28 @@ def start(job: Job, folder: Path, initial: Path | None) -> None:
     torch.manual_seed(job.seed)
     network, matcher = _network(job), Matcher()
     if initial is None:
+        if not job.steps:
+            raise ValueError("with no steps, the bundle would be useless. Give some --steps, or --init.")
         state = {f"backbone.{name}": value for name, value in _pretrained().items()}
     else:
-        with reading_json(initial / MANIFEST, "Give --init a bundle that `purse train` wrote.") as manifest:
+        remedy = "Give --init a bundle that `purse train` wrote."
+        with reading_json(initial / MANIFEST, remedy) as manifest:
             seen.update(manifest["trained_frames"])
-            state = _read(initial / WEIGHTS)[0]
+            job = replace(job, settings=NetworkSettings(**manifest["network"]))
+            learnt = [each["keypoints"] for each in manifest["objects"]]
+            if manifest.get("onnx"):
+                raise ValueError("its heatmaps come from ONNX networks")
+        if not job.steps and learnt != [model.keypoints.tolist() for model in job.models]:
+            raise ValueError(
+                f"{initial} was trained on other meshes or keypoints, so with no steps the bundle would be useless. "
+                "Give its meshes in their order, with the same --units and --keypoints, or give some --steps."
+            )
+        state = _read(initial / WEIGHTS)[0]
     own = network.state_dict()
     fitting = {name: value for name, value in state.items() if name in own and value.shape == own[name].shape}
     network.load_state_dict(fitting, strict=False)
-    matcher.load_state_dict(
-        _read(initial / MATCHER if initial and (initial / MATCHER).exists() else DEMO_BUNDLE / MATCHER)[0]
-    )
+    source = initial if initial and (initial / MATCHER).exists() else DEMO_BUNDLE
+    matcher.load_state_dict(_read(source / MATCHER)[0])
     _save(network, 0, folder / WEIGHTS)
     _save(matcher, 0, folder / MATCHER)
     replace(job, trained_frames=tuple(sorted(seen))).save(folder)

@@ -111,10 +111,10 @@ def test_heatmaps_of_any_shape_land_on_the_frame_pixels_that_they_show(tmp_path)
         ("boat.onnx", b"not a model", "not a whole ONNX model"),
         ("boat.onnx", b"", "cannot load"),
         ("points.txt", b"0 0 0\n50 0 0\n0 30 0\n0 0 30\n", "4 keypoints need"),
-        ("points.txt", b"0 0 0\n.05 0 0\n0 .03 0\n0 0 .03\n", "in mm"),
+        ("points.txt", b"0 0 0\n.05 0 0\n0 .03 0\n0 0 .03\n", "its frame and units"),
         ("points.txt", b"0 0 0\n10 0 0\n20 0 0\n50 0 0\n", "one line"),
         ("points.txt", b"0 0 0\n5,5;0,1;0\n", "line 2"),
-        ("points.txt", b"0 0 0\n50 0 0\n0 30 0\n0 0 nan\n", "around the mesh"),
+        ("points.txt", b"0 0 0\n50 0 0\n0 30 0\n0 0 nan\n", "line 4"),
         ("points.txt", "0 0 0\n".encode("utf-16"), "UTF-8"),
     ],
 )

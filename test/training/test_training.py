@@ -78,12 +78,17 @@ def test_mining_turns_what_the_detector_finds_in_a_photograph_into_a_negative(ba
     assert (tiles.classes[-1] == network.objects).all()
 
 
-def test_no_steps_from_a_bundle_keep_its_weights_and_a_damaged_one_is_named(tmp_path, bundle_copy, capsys):
-    trimesh.creation.box((100, 60, 40)).export(tmp_path / "box.stl")
-    start = ["train", str(tmp_path / "box.stl"), "--units", "mm", "--steps", "0", "--init", str(bundle_copy)]
+def test_no_steps_keep_a_bundle_as_it_is_and_are_refused_for_other_meshes(tmp_path, bundle_copy, capsys):
+    mesh, manifest = tugboat(), bundle_copy / "manifest.json"
+    trimesh.Trimesh(mesh.vertices, mesh.faces, process=False).export(tmp_path / "boat.ply")
+    start = ["train", str(tmp_path / "boat.ply"), "--units", "m", "--steps", "0", "--init", str(bundle_copy)]
     (bundle_copy / MATCHER).unlink()
+    manifest.write_text(manifest.read_text().replace('"min_confidence": 0.11', '"min_confidence": 0.6'))
     assert main([*start, "--out", str(tmp_path / "new")]) == 0
-    assert Bundle.load(tmp_path / "new").networks == Bundle.load(DEMO_BUNDLE).networks
+    new = Bundle.load(tmp_path / "new")
+    assert (new.networks, new.settings.min_confidence) == (Bundle.load(DEMO_BUNDLE).networks, 0.6)
+    assert main([*start, "--keypoints", "8", "--out", str(tmp_path / "other")]) == 1
+    assert "other meshes or keypoints" in capsys.readouterr().err
     (bundle_copy / WEIGHTS).write_bytes(b"cut short")
     assert main([*start, "--out", str(tmp_path / "other")]) == 1
     assert "weights.safetensors is damaged" in capsys.readouterr().err
