@@ -33,6 +33,11 @@ def blur(frame: Frame, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(frame.rgb, (0, 0), sigma)
 
 
+def smear(frame: Frame, pixels: float) -> np.ndarray:
+    """Motion blur: the camera pans this far during an exposure that starts at the stamp."""
+    return cv2.blur(frame.rgb, (int(pixels), 1), anchor=(0, 0))
+
+
 def zoom(frame: Frame, factor: float) -> np.ndarray:
     """The lens's focal length changes, and the camera info does not."""
     warp = cv2.getRotationMatrix2D(frame.camera.matrix[:2, 2].tolist(), 0, factor)
@@ -100,7 +105,12 @@ def main() -> None:
     parser.add_argument("--frames", type=int, default=160, help="at most; half calibrate")
     parser.add_argument("--split", default="test", help="of LM-O")
     parser.add_argument("--hours", type=int, default=0, help="simulated with no shift")
-    shifts: dict[Callable[[Frame, float], np.ndarray], float] = {darken: 0.1, blur: 5.0, zoom: 1.15}
+    shifts: dict[Callable[[Frame, float], np.ndarray], float] = {
+        darken: 0.1,
+        blur: 5.0,
+        smear: 24.0,
+        zoom: 1.15,
+    }
     for shift, strength in shifts.items():
         parser.add_argument(f"--{shift.__name__}", type=float, nargs="*", default=[strength])
     args = parser.parse_args()

@@ -29,3 +29,7 @@ for epsilon in (0.1, 0.05):
     covered = [evaluate(model, trials, rule, grasp, 0).figures()["covered"] for model in bundle.objects]
     rows.append([f"epsilon {epsilon}", *(f"{share:.3f}" for share in covered)])
 print(f"\n{format_table(rows)}")
+
+shown = [sighting for entry in records for sighting in entry.sightings.values() if len(sighting.truths)]
+surest = np.array([max((each.confidence for each in one.predictions), default=0) for one in shown])
+print("\nanswered from a confidence of", *(f"{c}: {(surest >= c).mean():.1%}" for c in (0.2, 0.3, 0.4, 0.5)))
