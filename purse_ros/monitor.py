@@ -58,13 +58,6 @@ class Monitor:
         cause = self.alarm.cause if self.alarm else ""
         return cause and f"the drift alarm rang on {cause}: the frames are not like the calibration's"
 
-    @property
-    def blind_spot(self) -> str:
-        """What the alarm cannot watch; empty if nothing."""
-        if not self.alarm or any(self.estimator.calibration.signs):
-            return ""
-        return "the calibration holds no signs, so the drift alarm watches only labels and empty sets. Calibrate again"
-
     def __call__(self, rgb: np.ndarray, camera: Camera) -> list[Estimate]:
         return self.estimates(rgb, camera, self.estimator.predict(rgb, camera))
 

@@ -68,13 +68,12 @@ def test_a_camera_that_pans_gives_no_new_views(monitor, easy_frame):
     assert monitor.views == 1
 
 
-def test_a_calibration_with_no_signs_still_rings_on_empty_sets_and_says_that_it_sees_no_more(estimator, seen):
+def test_empty_sets_ring_the_alarm(estimator, seen):
     monitor = monitor_with(estimator, [])
     monitor.estimator.rule = replace(
         estimator.rule, score="ellipse"
     )  # The pose score's sets are never empty.
     monitor.estimator = monitor.estimator.at(0.1)
-    assert "only labels and empty sets" in monitor.blind_spot
     monitor.growth["tugboat"] = 1e-3  # Sets this small have no member.
     for view in seen:
         monitor.estimates(*view)

@@ -121,7 +121,7 @@ class Calibration:
                 content["cameras"],
                 content["frames"],
                 distances,
-                *(content.get(key, []) for key in ("signs", "looks", "origins")),
+                *(content[key] for key in ("signs", "looks", "origins")),
             )
 
     def of(self, name: str, score: str) -> np.ndarray:

@@ -23,7 +23,6 @@ def plan_estimated(
     if stored and (fresh := fresh_records(records, stored)):
         method = [
             f"Testing the stored calibration on {_count(records, fresh)}",
-            *_doubts(stored, records, fresh),
         ]
         cameras = [Camera(**camera) for camera in stored.cameras]
         if not all(any(map(camera.matches, cameras)) for camera in {entry.camera for entry in fresh}):
@@ -45,7 +44,6 @@ def plan_recorded(records: list[Record], stored: Calibration) -> tuple[list[Tria
         )
     method = [
         f"Scoring the sets that the node published on {_count(records, fresh)}",
-        *_doubts(stored, records, fresh),
     ]
     sets = [
         each
@@ -69,11 +67,3 @@ def plan_recorded(records: list[Record], stored: Calibration) -> tuple[list[Tria
 
 def _count(records: list[Record], fresh: list[Record]) -> str:
     return f"{len(fresh)} frames; {len(records) - len(fresh)} that made it are left out, with their near-duplicates."
-
-
-def _doubts(stored: Calibration, records: list[Record], fresh: list[Record]) -> list[str]:
-    if not stored.looks and len(fresh) < len(records) and records[0].place.stamp is not None:
-        return [
-            "The calibration keeps no thumbnails, so only exact copies were found. Calibrate again to find all."
-        ]
-    return []

@@ -2,8 +2,6 @@
 
 from itertools import groupby
 
-import numpy as np
-
 from purse_ros.conformal.calibration import Calibration
 from purse_ros.evaluation.looks import Gallery, Look
 from purse_ros.evaluation.records import Record
@@ -14,11 +12,6 @@ _LEAST_BAGS = 3
 
 def fresh_records(records: list[Record], calibration: Calibration) -> list[Record]:
     """Less the calibration's own frames, their re-encoded copies, and the neighbours that were thinned from it."""
-    if not calibration.looks and any(np.isnan(entry.look.thumbnail[0]) for entry in records):
-        raise ValueError(
-            "without images, these frames cannot be told from those of this older calibration. "
-            "Record the images too, or calibrate again."
-        )
     gallery = Gallery(len(records[0].sightings), wary=True)
     for look in calibration.looks:
         gallery.add(Look.from_json(look))

@@ -127,7 +127,7 @@ class Health:
         }
         if alarm.cause:
             return ERROR, monitor.void_reason, values
-        return WARN if monitor.blind_spot else OK, monitor.blind_spot or "no alarm", values
+        return OK, "no alarm", values
 
     def _labels(self) -> Report:
         monitor = self._monitor

@@ -47,8 +47,6 @@ class PurseNode(ManagedNode):
         log.info("Loading kernels. The first start after installing compiles them, in up to a minute.")
         estimator.warm_up()
         self._monitor = Monitor(estimator, settings["false_alarms_per_hour"])
-        if self._monitor.blind_spot:
-            log.warning(f"Note that {self._monitor.blind_spot}.")
         if not HAS_TF:
             log.warning(
                 "tf2_ros is not installed: no TF is published, and queries must be in the image's frame."
