@@ -88,6 +88,16 @@ def test_one_frame_gives_one_answer(estimator, easy_frame):
     np.testing.assert_array_equal(first.samples[1], second.samples[1])
 
 
+def test_rounding_in_the_arithmetic_does_not_change_a_set(estimator, frames):
+    threads, radii = torch.get_num_threads(), []
+    for count in (1, 3):
+        torch.set_num_threads(count)
+        found = [each for frame in frames[:12] for each in estimator.predictor(frame.rgb, frame.camera)]
+        radii.append([each.unit_set("pose").pose.distance for each in found])
+    torch.set_num_threads(threads)
+    assert np.isclose(*radii, rtol=1e-5, atol=0).mean() > 0.8
+
+
 def test_an_empty_set_has_no_estimate(estimator, easy_frame):
     (prediction,) = estimator.predictor(easy_frame.rgb, easy_frame.camera)
     estimate = conformalize(prediction, "ellipse", np.full(16, 0.01), ANY_GUARANTEE, 10)

@@ -9,6 +9,7 @@ from purse_ros.bundle import WEIGHTS, Bundle, onnx_file
 from purse_ros.geometry.pnp import PoseFit
 from purse_ros.network.inference import Inference, Reading
 from purse_ros.network.onnx_heatmaps import OnnxHeatmaps
+from purse_ros.network.refinement import snapped
 from purse_ros.network.views import Pyramid, view_of_box, view_of_points
 
 _MIN_SUPPORT = 0.0005
@@ -35,7 +36,7 @@ class Finder:
             size = np.array(frame.rgb.shape[1::-1])
             return [network.read(frame, index, np.eye(3), size) for index, network in enumerate(self._theirs)]
         views = [
-            (index, view_of_box(box * (1, 1, _BOX_MARGIN), matrix, self._settings))
+            (index, view_of_box(np.rint(4 * box) / 4 * (1, 1, _BOX_MARGIN), matrix, self._settings))
             for index, candidates in enumerate(self._ours.detect(frame.rgb))
             for rank, (box, support) in enumerate(candidates)
             if support
@@ -48,8 +49,9 @@ class Finder:
     ) -> list[Reading]:
         """New readings, of crops that are framed on the poses which earlier ones gave."""
         views = []
-        for reading, fit in poses:
+        for reading, found in poses:
             model = self._objects[reading.index]
+            fit = snapped(model, found)
             hull = model.center + _POSE_MARGIN * (model.hull - model.center)
             view = view_of_points(hull @ fit.rotation.T + fit.translation, matrix, self._settings)
             views.append((reading.index, view))

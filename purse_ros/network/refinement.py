@@ -17,6 +17,7 @@ from purse_ros.rendering.renderer import PLAIN
 
 _FEWEST_CELLS = 6
 _NEAREST = 0.1  # diameters from the camera
+_GRID = 0.002  # radians, and diameters
 _OVERSHOOT = 1.5  # The matcher hedges towards no motion.
 
 
@@ -35,6 +36,7 @@ class Refiner:
     ) -> list[Match | None]:
         """One round for each guess. `None` for one that cannot be drawn, as when it holds the camera."""
         size, drawn = self._settings.crop_size, {}
+        guesses = [(model, snapped(model, fit)) for model, fit in guesses]
         for number, (model, fit) in enumerate(guesses):
             if not _in_front(model, fit):
                 continue
@@ -61,6 +63,17 @@ class Refiner:
                 fit = _fit(model, guess, picture, projection, turn, found)
                 matches[number] = Match(fit, presence) if _in_front(model, fit) else None
         return matches
+
+
+def snapped(model: ObjectModel, fit: PoseFit) -> PoseFit:
+    """The pose on a grid of a fraction of a crop's pixel.
+
+    Drawing and cropping are not continuous, and would blow up the rounding in which threads and devices differ.
+    """
+    rotation = cv2.Rodrigues(np.rint(cv2.Rodrigues(fit.rotation)[0] / _GRID) * _GRID)[0]
+    step = _GRID * model.diameter
+    center = np.rint((fit.rotation @ model.center + fit.translation) / step) * step
+    return fit._replace(rotation=rotation, translation=center - rotation @ model.center)
 
 
 def _in_front(model: ObjectModel, fit: PoseFit) -> bool:
