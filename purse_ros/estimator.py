@@ -11,7 +11,8 @@ from purse_ros.bundle import Bundle, bundle_folder
 from purse_ros.conformal.calibration import Calibration, Guarantee, Rule
 from purse_ros.estimate import Estimate, central_member
 from purse_ros.geometry import Camera, PoseCut, Purse, warm_up
-from purse_ros.network.predictor import Prediction, Predictor
+from purse_ros.network.prediction import Prediction
+from purse_ros.network.predictor import Predictor
 from purse_ros.parallax import recentred
 
 

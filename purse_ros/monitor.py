@@ -15,7 +15,7 @@ from purse_ros.estimate import Estimate
 from purse_ros.estimator import Estimator
 from purse_ros.geometry import Camera
 from purse_ros.geometry.poses import Pose
-from purse_ros.network.predictor import Prediction
+from purse_ros.network.prediction import Prediction
 from purse_ros.novelty import Novelty
 from purse_ros.signs import frame_signs
 

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 import cv2
 import numpy as np
 
-from purse_ros.network.predictor import Prediction
+from purse_ros.network.prediction import Prediction
 from purse_ros.signs import surest
 
 _THUMBNAIL = np.array([64, 48])

@@ -10,7 +10,7 @@ import numpy as np
 
 from purse_ros.conformal.scores import Ellipses, UnitSet
 from purse_ros.geometry.camera import Camera
-from purse_ros.network.predictor import Prediction
+from purse_ros.network.prediction import Prediction
 
 
 def recentred(predictions: list[Prediction], camera: Camera) -> list[Prediction]:

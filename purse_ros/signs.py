@@ -5,7 +5,7 @@ import numpy as np
 from scipy.special import logit
 
 from purse_ros.geometry.camera import project
-from purse_ros.network.predictor import Prediction
+from purse_ros.network.prediction import Prediction
 
 
 def frame_signs(rgb: np.ndarray, predictions: list[Prediction]) -> dict[str, float]:

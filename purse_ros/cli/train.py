@@ -30,11 +30,11 @@ def add_objects(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def check_unused(out: Path) -> None:
+def check_unused(out: Path, remedy: str = "") -> None:
     from purse_ros.bundle import MANIFEST
 
     if (out / MANIFEST).exists() or out.is_file():
-        raise ValueError(f"{out} already exists. Move it away, or choose another --out.")
+        raise ValueError(f"{out} already exists. {remedy or 'Move it away, or choose another --out.'}")
 
 
 def print_objects(models: "tuple[ObjectModel, ...]") -> None:
@@ -87,7 +87,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from purse_ros.bundle import MANIFEST
     from purse_ros.network.layers import choose_device
     from purse_ros.training.job import Job
     from purse_ros.training.loop import train
@@ -96,11 +95,9 @@ def run(args: argparse.Namespace) -> None:
     state = out.with_name(f"{out.name}.training")
     resume = f"purse train --out {shlex.quote(str(args.out))} --resume"
     device = choose_device(args.device)
-    if args.resume and (out / MANIFEST).exists():
-        raise ValueError(
-            f"{args.out} already exists. To train it for longer, move it away and give more --steps."
-        )
-    check_unused(args.out)
+    check_unused(
+        args.out, "To train it for longer, move it away and give more --steps." if args.resume else ""
+    )
     if not args.resume:
         _start(args, state, resume)
     elif any((args.meshes, args.names, args.symmetry, args.upright, args.distractors, args.init, args.real)):

@@ -18,7 +18,8 @@ from purse_ros.evaluation.widening import widened_distances
 from purse_ros.geometry import Camera
 from purse_ros.geometry.camera import project
 from purse_ros.geometry.pnp import PoseFit
-from purse_ros.network.predictor import Prediction, Predictor
+from purse_ros.network.prediction import Prediction
+from purse_ros.network.predictor import Predictor
 from purse_ros.parallax import recentred
 from purse_ros.signs import frame_signs
 

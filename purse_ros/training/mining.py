@@ -26,10 +26,11 @@ def mine(network: PoseNetwork, crops: Crop, tiles: Tile, photo: torch.Tensor) ->
         for box, support in elect_boxes(probabilities, votes[0].cpu().numpy(), 2)
     ]
     found.sort(key=lambda each: -each[0])
+    pyramid = Pyramid(pixels)
     for slot, (_, index, box) in zip(np.flatnonzero(~np.asarray(crops.shown))[::2], found, strict=False):
         pitch = 2 * box[2] * _PADDING / size
         x, y = 2 * box[:2] - pitch * size / 2
-        image = Pyramid(pixels).crop(np.array([[pitch, 0, x], [0, pitch, y], [0, 0, 1]]), size)
+        image = pyramid.crop(np.array([[pitch, 0, x], [0, pitch, y], [0, 0, 1]]), size)
         crops.image[slot], crops.presence[slot] = torch.from_numpy(image), 0
         torch.as_tensor(crops.asked)[slot] = index
     if found:
