@@ -48,7 +48,11 @@ class View:
     """One pass of the network, kept for every split."""
 
     def __init__(self, estimator: Estimator, frame: Frame, rgb: np.ndarray) -> None:
-        self.rgb, self.camera, self.predictions = rgb, frame.camera, estimator.predict(rgb, frame.camera)
+        self.rgb, self.camera, self.predictions = (
+            rgb,
+            frame.camera,
+            list(estimator.predict(rgb, frame.camera)),
+        )
         self.signs, self.distances = frame_signs(rgb, self.predictions), {}
         for seen in RNG.permutation(self.predictions):
             if truths := [label.pose for label in frame.labels if label.bop_id == seen.model.bop_id]:
@@ -60,15 +64,23 @@ def calibrated(base: Estimator, views: list[View]) -> Estimator:
         name: {base.rule.score: np.array([view.distances[name] for view in views if name in view.distances])}
         for name in base.guarantees
     }
-    calibration = Calibration("", False, [views[0].camera.to_json()], [], distances, [v.signs for v in views])
-    return Estimator(base.bundle, calibration, base.rule, None, 0, False)
+    calibration = Calibration(
+        "",
+        base.predictor.precision,
+        False,
+        [views[0].camera.to_json()],
+        [],
+        distances,
+        [v.signs for v in views],
+    )
+    return Estimator(base.bundle, calibration, base.rule, None, 0, False, 0)
 
 
 def trial(estimator: Estimator, views: list[View]) -> tuple[float, str, list[bool], float]:
     """Views until the alarm, its cause, each set's hit, and the coverage once labels arrive ten frames late."""
     monitor, until = Monitor(estimator), np.inf
     for count, view in enumerate(views, 1):
-        monitor.estimates(view.rgb, view.camera, view.predictions)
+        monitor.begin(view.rgb, view.camera, view.predictions)()
         if monitor.void_reason:
             until = count
             break

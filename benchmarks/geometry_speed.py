@@ -17,9 +17,9 @@ import trimesh
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test" / "geometry"))
 
-from independent_members import p3p_poses
 from pose_problems import CAMERA, DATA, duck, ellipses, project, turn
 
+from purse_ros.benchmark.yardstick import yardstick
 from purse_ros.geometry import PoseCut, Purse, nearest_rotation, warm_up
 from purse_ros.geometry.poses import Array, Pose
 from purse_ros.geometry.relaxation import relaxed_bounds
@@ -58,15 +58,6 @@ def lmo_cases(sets: int, keypoints: int, radii: tuple[float, float], cut: bool, 
         estimate = turn(rng.normal(0, 0.04, 3)) @ rotation, translation * rng.normal(1, 0.015)
         limits = PoseCut(*estimate, rng.uniform(0.26, 0.7), rng.uniform(0.05, 0.15)) if cut else None
         yield Purse(points, centers, shapes, CAMERA, cut=limits), estimate
-
-
-def yardstick(purse: Purse, rng: np.random.Generator) -> int:
-    """The number of members found."""
-    rotations, translations = p3p_poses(purse, 1000, rng, on_edges=False)
-    seen = (purse.points @ rotations.swapaxes(1, 2) + translations[:, None]) @ CAMERA.T
-    misses = (seen[..., :2] / seen[..., 2:] - purse.centers).swapaxes(0, 1)
-    squared = (misses @ np.linalg.inv(purse.shapes) * misses).sum(axis=-1)
-    return int(((squared <= 1) & (seen[..., 2].T > 0)).all(axis=0).sum())
 
 
 def measure(cases: list[Case]) -> dict[str, str]:

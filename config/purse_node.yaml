@@ -16,6 +16,10 @@
     samples: 100
     # auto, cpu, cuda or cuda:N.
     device: auto
+    # int8 (on the CPU), float32, float16 (on CUDA), or auto for the fastest that is calibrated.
+    precision: auto
+    # Threads that work on a frame. 0 is one a core, up to 8.
+    threads: 0
     # The images are renders. A calibration made on renders promises nothing without this.
     simulated: false
     # Seconds after its arrival at which the latest frame is stale.

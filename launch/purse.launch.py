@@ -19,6 +19,8 @@ PARAMETERS = {
     "delta": (float, "The share of calibrations that may miss more often than that."),
     "score": (str, "pose, ellipse, ball or vote."),
     "device": (str, "auto, cpu, cuda or cuda:N."),
+    "precision": (str, "auto, int8, float32 or float16."),
+    "threads": (int, "Threads that work on a frame; 0 is one a core."),
     "simulated": (bool, "Whether the images are renders."),
     "rectification": (str, "raw, rectified, or auto to go by the image topic's name."),
     "autostart": (bool, "Whether the node activates itself."),

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,12 @@ from purse_ros.files import checksum, reading_json, write_json, write_whole
 from purse_ros.rendering.mesh import Mesh, pack_meshes, unpack_meshes
 from purse_ros.symmetry import Symmetry
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_READABLE = (2, FORMAT_VERSION)
 MANIFEST = "manifest.json"
 WEIGHTS, MATCHER, MESHES = "weights.safetensors", "matcher.safetensors", "meshes.safetensors"
+DETECT, READ, MATCH = "detect", "read", "match"  # the passes through the networks
+INT8_FILES = {name: f"{name}.int8.onnx" for name in (DETECT, READ, MATCH)}
 DEMO_BUNDLE = Path(__file__).parent / "demo_bundle"
 _REMEDY = "Copy the whole bundle again, or make one with `purse train`."
 
@@ -32,7 +36,7 @@ class ObjectModel:
     diameter: float
     symmetry: Symmetry
 
-    @property
+    @cached_property
     def center(self) -> np.ndarray:
         return self.keypoints.mean(axis=0)
 
@@ -99,6 +103,10 @@ class Bundle:
     def scores(self) -> tuple[str, ...]:
         return tuple(score for score in SCORES if score != "vote" or not self.onnx)
 
+    @property
+    def has_int8(self) -> bool:
+        return INT8_FILES[MATCH] in self.networks
+
     def save(self, folder: Path) -> None:
         files = {**self.networks, MESHES: pack_meshes([model.mesh for model in self.objects])}
         for name, data in files.items():
@@ -116,9 +124,9 @@ class Bundle:
     @classmethod
     def load(cls, folder: Path) -> "Bundle":
         with reading_json(folder / MANIFEST, _REMEDY) as manifest:
-            if manifest["format_version"] != FORMAT_VERSION:
+            if manifest["format_version"] not in _READABLE:
                 raise ValueError(
-                    f"its format is {manifest['format_version']}, and this purse_ros reads {FORMAT_VERSION}; "
+                    f"its format is {manifest['format_version']}, and this purse_ros reads {_READABLE}; "
                     "a newer one needs a newer purse_ros, and an older one is converted by repeating its "
                     "`purse train` with `--init OLD --steps 0 --out NEW`"
                 )

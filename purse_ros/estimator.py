@@ -1,7 +1,7 @@
 """One frame in, estimates out."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,9 +11,11 @@ from purse_ros.bundle import Bundle, bundle_folder
 from purse_ros.conformal.calibration import Calibration, Guarantee, Rule
 from purse_ros.estimate import Estimate, central_member
 from purse_ros.geometry import Camera, PoseCut, Purse, warm_up
+from purse_ros.network.engine import choose_device, precisions
 from purse_ros.network.prediction import Prediction
 from purse_ros.network.predictor import Predictor
 from purse_ros.parallax import recentred
+from purse_ros.threads import pool
 
 
 class Estimator:
@@ -27,6 +29,7 @@ class Estimator:
         device: str | None,
         samples: int,
         simulated: bool,
+        threads: int,
     ) -> None:
         self.bundle, self.calibration, self._samples, self._simulated = (
             bundle,
@@ -36,7 +39,7 @@ class Estimator:
         )
         self._cameras = [Camera(**camera) for camera in calibration.cameras]
         self._follow(rule)
-        self.predictor = Predictor(bundle, device)
+        self.predictor = Predictor(bundle, device, calibration.precision, threads, votes=rule.score == "vote")
 
     @classmethod
     def load(
@@ -50,36 +53,45 @@ class Estimator:
         per_keypoint: bool = False,
         samples: int = 100,
         simulated: bool = False,
+        precision: str | None = None,
+        threads: int = 0,
     ) -> "Estimator":
-        """`simulated` declares that the frames are renders. Whatever is wrong raises a one-line ValueError."""
+        """`simulated` declares that the frames are renders. Whatever is wrong raises a one-line ValueError.
+
+        The precision defaults to the device's fastest that is calibrated.
+        """
         rule, folder = Rule(epsilon, delta, score, per_keypoint), bundle_folder(bundle)
         loaded = Bundle.load(folder)
-        return cls(loaded, Calibration.load(folder, loaded.fingerprint), rule, device, samples, simulated)
+        choose_device(device)
+        calibration = Calibration.load(folder, loaded.fingerprint, precisions(loaded, device, precision))
+        return cls(loaded, calibration, rule, device, samples, simulated, threads)
 
     def __call__(self, rgb: np.ndarray, camera: Camera) -> list[Estimate]:
         """`rgb` is (H,W,3) uint8. An object that is not detected has no estimate."""
-        return self.estimates(self.predict(rgb, camera), camera)
+        return list(self.estimates(self.predict(rgb, camera), camera))
 
-    def predict(self, rgb: np.ndarray, camera: Camera) -> list[Prediction]:
+    def predict(self, rgb: np.ndarray, camera: Camera) -> Iterator[Prediction]:
         if not isinstance(camera, Camera):
             raise ValueError(
                 "the camera must be a Camera(camera_matrix, width, height), from purse_ros.geometry."
             )
-        return recentred(self.predictor(rgb, camera), camera)
+        return (recentred(seen, camera) for seen in self.predictor.stream(rgb, camera))
 
     def estimates(
-        self, predictions: list[Prediction], camera: Camera, growth: Mapping[str, float] | None = None
-    ) -> list[Estimate]:
-        """`growth` has a factor on each object's threshold."""
-        void_reason, estimates = self.void_reason(camera), []
-        for prediction in predictions:
+        self, predictions: Iterable[Prediction], camera: Camera, growth: Mapping[str, float] | None = None
+    ) -> Iterator[Estimate]:
+        """Threads make each set as its prediction comes. `growth` has a factor on each object's threshold."""
+        void_reason = self.void_reason(camera)
+
+        def estimate(prediction: Prediction) -> Estimate:
             name = prediction.model.name
             thresholds = self._thresholds[name] * (growth[name] if growth else 1)
             guarantee = replace(
                 self.guarantees[name], void_reason=void_reason or self.guarantees[name].void_reason
             )
-            estimates.append(conformalize(prediction, self.rule.score, thresholds, guarantee, self._samples))
-        return estimates
+            return conformalize(prediction, self.rule.score, thresholds, guarantee, self._samples)
+
+        return pool("objects", self.predictor.threads).map(estimate, predictions)
 
     def at(self, epsilon: float, delta: float | None = None) -> "Estimator":
         """An estimator with another promise, which shares this one's network."""
@@ -100,7 +112,7 @@ class Estimator:
     def warm_up(self) -> None:
         """Compile or load every kernel now, so that the first frame does not wait."""
         warm_up()
-        self.predictor.warm_up()
+        self.predictor.warm_up(self._cameras)
 
     def _follow(self, rule: Rule) -> None:
         distances = {model.name: self.calibration.of(model.name, rule.score) for model in self.bundle.objects}

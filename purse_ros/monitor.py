@@ -1,7 +1,9 @@
 """An estimator for a stream of frames, which notices when they stop being like the calibration's."""
 
 from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import tee
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -59,37 +61,46 @@ class Monitor:
         return cause and f"the drift alarm rang on {cause}: the frames are not like the calibration's"
 
     def __call__(self, rgb: np.ndarray, camera: Camera) -> list[Estimate]:
-        return self.estimates(rgb, camera, self.estimator.predict(rgb, camera))
+        return self.begin(rgb, camera, self.estimator.predict(rgb, camera))()
 
-    def estimates(self, rgb: np.ndarray, camera: Camera, predictions: list[Prediction]) -> list[Estimate]:
-        estimator, alarm, growth, new = self.estimator, self.alarm, dict(self.growth), set()
-        estimates = estimator.estimates(predictions, camera, growth)
-        if alarm and predictions and not (alarm.cause or estimator.void_reason(camera)):
-            new = self._watch(alarm, rgb, predictions, estimates)
-        estimates = [replace(each, guarantee=self.qualified(each.guarantee)) for each in estimates]
-        for each in estimates:
-            self._made[each] = _Made(
-                self.labelled[each.name], growth[each.name], alarm if each.name in new else None
-            )
-        return estimates
+    def begin(
+        self, rgb: np.ndarray, camera: Camera, predictions: Iterable[Prediction]
+    ) -> Callable[[], list[Estimate]]:
+        """Wait for the predictions. The result waits for their sets, and frames must call it in their order."""
+        estimator, alarm, growth = self.estimator, self.alarm, dict(self.growth)
+        coming, kept = tee(predictions)
+        sets, seen = estimator.estimates(coming, camera, growth), list(kept)
+
+        def finish() -> list[Estimate]:
+            new: set[str] = set()
+            if alarm and seen and not (alarm.cause or estimator.void_reason(camera)):
+                new = self._watch(alarm, rgb, seen)
+            estimates = list(sets)
+            for name in sorted(new):
+                assert alarm
+                own = [each for each in estimates if each.name == name]
+                chance = self._most_misses(own[0].guarantee)
+                alarm.see_event(f"{name}/empty", all(each.empty for each in own), chance)
+            estimates = [replace(each, guarantee=self.qualified(each.guarantee)) for each in estimates]
+            for each in estimates:
+                self._made[each] = _Made(
+                    self.labelled[each.name], growth[each.name], alarm if each.name in new else None
+                )
+            return estimates
+
+        return finish
 
     def qualified(self, guarantee: Guarantee) -> Guarantee:
         return replace(guarantee, void_reason=guarantee.void_reason or self.void_reason)
 
-    def _watch(
-        self, alarm: DriftAlarm, rgb: np.ndarray, predictions: list[Prediction], estimates: list[Estimate]
-    ) -> set[str]:
+    def _watch(self, alarm: DriftAlarm, rgb: np.ndarray, predictions: list[Prediction]) -> set[str]:
         """The objects that are seen anew. The alarm is shown them, and the whole frame if they are half of all."""
         if not (new := self._novelty.new_objects(rgb, predictions)):
             return new
         self.views += 1
-        owners = new | {""} if 2 * len(new) >= len({each.name for each in estimates}) else new
+        owners = new | {""} if 2 * len(new) >= len({seen.model.name for seen in predictions}) else new
         signs = frame_signs(rgb, predictions)
         alarm.see({name: value for name, value in signs.items() if name.rpartition("/")[0] in owners})
-        for name in sorted(new):
-            own = [each for each in estimates if each.name == name]
-            chance = self._most_misses(own[0].guarantee)
-            alarm.see_event(f"{name}/empty", all(each.empty for each in own), chance)
         return new
 
     def learn(self, estimates: list[Estimate], truths: Pose) -> None:

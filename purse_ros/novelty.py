@@ -35,7 +35,7 @@ class Novelty:
             viewpoint = -seen.fit.rotation.T @ seen.fit.translation - seen.model.center
             moves = (np.linalg.norm(viewpoint - earlier) for earlier in self._viewpoints[name])
             has_moved = min(moves, default=np.inf) > _LEAST_MOVE * np.linalg.norm(viewpoint)
-            if has_moved and self._has_changed(picture, seen.reading.ellipses().centers / grey.shape[::-1]):
+            if has_moved and self._has_changed(picture, seen.reading.ellipses.centers / grey.shape[::-1]):
                 self._viewpoints[name].append(viewpoint)
                 names.add(name)
         if names:

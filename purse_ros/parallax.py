@@ -13,16 +13,13 @@ from purse_ros.geometry.camera import Camera
 from purse_ros.network.prediction import Prediction
 
 
-def recentred(predictions: list[Prediction], camera: Camera) -> list[Prediction]:
-    """The predictions in the camera's frame. For all but such a second camera, they are there already."""
+def recentred(seen: Prediction, camera: Camera) -> Prediction:
+    """The prediction in the camera's frame. For all but such a second camera, it is there already."""
     if not camera.position.any():
-        return predictions
-    moved: list[Prediction] = []
-    for seen in predictions:
-        parts = {part.name: getattr(seen, part.name) for part in fields(seen)}
-        parts["fit"] = seen.fit._replace(translation=seen.fit.translation + camera.position)
-        moved.append(_Recentred(**parts, seen=seen))
-    return moved
+        return seen
+    parts = {part.name: getattr(seen, part.name) for part in fields(seen)}
+    parts["fit"] = seen.fit._replace(translation=seen.fit.translation + camera.position)
+    return _Recentred(**parts, seen=seen)
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class _Recentred(Prediction):
 
         # Doubt about the depth, in the score's own units, stretches the set along the baseline.
         slopes = (centers - moved) / new_depths
-        scale = np.einsum("kii", shapes).sum() / np.einsum("kii", self.seen.reading.ellipses().shapes).sum()
+        scale = np.einsum("kii", shapes).sum() / np.einsum("kii", self.seen.reading.ellipses.shapes).sum()
         stretch = scale * fit.covariance[5, 5] * slopes[:, :, None] * slopes[:, None, :]
         ball = sets.pose and sets.pose._replace(translation=self.fit.translation)
         return UnitSet(Ellipses(moved, shapes + stretch), ball)

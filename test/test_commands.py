@@ -8,12 +8,14 @@ import pytest
 
 from purse_ros import progress
 from purse_ros.cli import main
-from purse_ros.conformal.calibration import CALIBRATION, Calibration, Rule
+from purse_ros.conformal.calibration import Calibration, Rule
 from purse_ros.datasets.bop import write_scene
 from purse_ros.datasets.frame import Label
 from purse_ros.estimator import Estimator
 from purse_ros.evaluation.metrics import Grasp, evaluate
 from purse_ros.evaluation.records import record
+
+CALIBRATION = "calibration.int8.json"
 
 
 def figure(output, label):
@@ -27,7 +29,7 @@ def test_evaluation_never_reports_on_frames_that_calibrated(
     write_scene(tmp_path / "part" / "test" / "000001", frames[:20] + frames[:3])
     assert main(["calibrate", str(bundle_copy), str(tmp_path / "part"), "--simulated"]) == 0
     assert "20 distinct rendered frames" in capsys.readouterr().out
-    assert next(bundle_copy.glob("*.previous.json")).read_bytes() == before
+    assert (bundle_copy / "calibration.int8.previous.json").read_bytes() == before
     assert Estimator.load(bundle_copy, simulated=True).void_reason(frames[0].camera) == ""
 
     assert main(["evaluate", str(bundle_copy), str(bop_folder)]) == 0
@@ -37,6 +39,22 @@ def test_evaluation_never_reports_on_frames_that_calibrated(
     output = capsys.readouterr().out
     assert "random splits" in output
     assert 67 <= figure(output, "measured coverage") <= 80
+
+
+def test_calibrating_leaves_no_precision_with_the_old_frames(bundle_copy, frames, tmp_path, capsys):
+    before = (bundle_copy / "calibration.float32.json").read_bytes()
+    write_scene(tmp_path / "part" / "test" / "000001", frames[:12])
+    command = ["calibrate", str(bundle_copy), str(tmp_path / "part"), "--simulated", "--device", "cpu"]
+    assert main([*command, "--precision", "int8"]) == 0
+    assert "no longer runs in float32" in capsys.readouterr().out
+    assert (bundle_copy / "calibration.float32.previous.json").read_bytes() == before
+    with pytest.raises(ValueError, match="but not in float32"):
+        Estimator.load(bundle_copy, precision="float32")
+
+    assert main(command) == 0
+    coarse, fine = (Estimator.load(bundle_copy, precision=each).calibration for each in ("int8", "float32"))
+    assert coarse.frames == fine.frames == [frame.digest for frame in frames[:12]]
+    assert not np.array_equal(coarse.of("tugboat", "pose"), fine.of("tugboat", "pose"))
 
 
 def test_labels_for_other_objects_write_no_calibration(bundle_copy, frames, tmp_path, capsys):

@@ -2,25 +2,32 @@ import numpy as np
 import torch
 
 from purse_ros.bundle import NetworkSettings
-from purse_ros.network.decoding import cell_pixels, decode_heatmaps, decode_votes
+from purse_ros.network.decoding import decode_heatmaps
+from purse_ros.network.grid import cell_pixels
 from purse_ros.network.views import Pyramid, to_frame, view_of_box
+from purse_ros.network.votes import decode_votes
 
 CELLS = cell_pixels(28, 28)
+
+
+def decoded(logits):
+    row = decode_heatmaps(torch.tensor(logits).view(1, 1, 28, 28))[0, 0].numpy()
+    return row[:2], row[2:6].reshape(2, 2)
 
 
 def test_a_gaussian_heatmap_gives_its_centre_and_covariance():
     center, covariance = np.array([40.7, 71.2]), np.array([[14.0, 4], [4, 8]])
     logits = -0.5 * np.einsum("ni,ij,nj->n", CELLS - center, np.linalg.inv(covariance), CELLS - center)
-    peaks, moments, _ = decode_heatmaps(torch.tensor(logits.reshape(1, 1, 28, 28)))
-    np.testing.assert_allclose(peaks[0, 0], center, atol=0.1)
-    np.testing.assert_allclose(moments[0, 0], covariance, atol=0.5)
+    peak, moments = decoded(logits)
+    np.testing.assert_allclose(peak, center, atol=0.1)
+    np.testing.assert_allclose(moments, covariance, atol=0.5)
 
 
 def test_a_second_mode_stretches_the_ellipse_and_leaves_the_peak():
     near, far = (np.exp(-((CELLS - center) ** 2).sum(axis=1) / 12) for center in ([30, 50], [90, 50]))
-    peaks, moments, _ = decode_heatmaps(torch.tensor(np.log(near + 0.3 * far + 1e-30).reshape(1, 1, 28, 28)))
-    np.testing.assert_allclose(peaks[0, 0], [30, 50], atol=0.1)
-    assert moments[0, 0, 0, 0] > 50 * moments[0, 0, 1, 1]
+    peak, moments = decoded(np.log(near + 0.3 * far + 1e-30))
+    np.testing.assert_allclose(peak, [30, 50], atol=0.1)
+    assert moments[0, 0] > 50 * moments[1, 1]
 
 
 def test_votes_meet_at_a_keypoint_outside_the_mask():

@@ -2,21 +2,24 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import islice
 
 import cv2
 import numpy as np
 import pytest
-import torch
 from scipy.spatial.transform import Rotation
 
-from purse_ros.conformal.calibration import CALIBRATION, Rule
+from purse_ros.benchmark.scenes import grid_frames
+from purse_ros.conformal.calibration import Rule
 from purse_ros.conformal.scores import SCORES
 from purse_ros.estimator import Estimator, conformalize
 from purse_ros.geometry import Camera, angle_between
+from purse_ros.network.predictor import Predictor
 from purse_ros.network.refinement import Refiner
 from purse_ros.network.views import Pyramid
 from purse_ros.symmetry import Symmetry, turns_about
 
+CALIBRATION = "calibration.int8.json"
 ANY_GUARANTEE = Rule().guarantee(np.ones((20, 4)))
 
 
@@ -45,7 +48,7 @@ def test_sets_hold_the_truth_on_new_frames_and_bounds_hold_every_sample(estimato
 def test_a_pose_is_a_member_exactly_when_its_score_is_under_the_threshold(
     estimator, easy_frame, score, symmetric
 ):
-    (prediction,) = estimator.predictor(easy_frame.rgb, easy_frame.camera)
+    (prediction,) = Predictor(estimator.bundle, "cpu")(easy_frame.rgb, easy_frame.camera)
     rng = np.random.default_rng(0)
     poses = np.tile(easy_frame.labels[0].pose, (200, 1, 1))
     poses[:, :3, :3] = Rotation.from_rotvec(rng.normal(0, 0.08, (200, 3))).as_matrix() @ poses[:, :3, :3]
@@ -66,7 +69,7 @@ def test_the_matcher_brings_a_rough_pose_to_the_truth(estimator, easy_frame):
     (prediction,), truth = estimator.predictor(easy_frame.rgb, easy_frame.camera), easy_frame.labels[0].pose
     turn = Rotation.from_rotvec([0.12, -0.1, 0.1]).as_matrix()
     fit = prediction.fit._replace(rotation=turn @ truth[:3, :3], translation=truth[:3, 3] * 1.05 + 0.004)
-    refiner, frame = Refiner(estimator.bundle, torch.device("cpu")), Pyramid(easy_frame.rgb)
+    refiner, frame = Refiner(estimator.predictor.engine), Pyramid(easy_frame.rgb)
     for _ in range(4):
         fit = refiner(frame, [(prediction.model, fit)], prediction.matrix)[0].fit
     assert angle_between(fit.rotation, truth[:3, :3]) < 0.05
@@ -88,14 +91,12 @@ def test_one_frame_gives_one_answer(estimator, easy_frame):
     np.testing.assert_array_equal(first.samples[1], second.samples[1])
 
 
-def test_rounding_in_the_arithmetic_does_not_change_a_set(estimator, frames):
-    threads, radii = torch.get_num_threads(), []
-    for count in (1, 3):
-        torch.set_num_threads(count)
-        found = [each for frame in frames[:12] for each in estimator.predictor(frame.rgb, frame.camera)]
-        radii.append([each.unit_set("pose").pose.distance for each in found])
-    torch.set_num_threads(threads)
-    assert np.isclose(*radii, rtol=1e-5, atol=0).mean() > 0.8
+def test_a_frame_full_of_instances_has_a_set_for_most(estimator):
+    frames = list(islice(grid_frames(estimator.bundle.objects, 20, 640, 480), 3))
+    found = [(estimate, frame) for frame in frames for estimate in estimator(frame.rgb, frame.camera)]
+    truths = [(estimate, np.array([label.pose for label in frame.labels])) for estimate, frame in found]
+    assert 36 <= len(found) <= 60
+    assert np.mean([each.contains(poses[:, :3, :3], poses[:, :3, 3]).any() for each, poses in truths]) > 0.6
 
 
 def test_an_empty_set_has_no_estimate(estimator, easy_frame):
@@ -181,9 +182,15 @@ def edit(**changes):
         ("weights.safetensors", truncate, "truncated"),
         ("matcher.safetensors", truncate, "matcher.safetensors beside it is truncated"),
         ("meshes.safetensors", lambda path: path.unlink(), "meshes.safetensors is missing"),
-        (CALIBRATION, lambda path: path.unlink(), "purse calibrate"),
+        (
+            CALIBRATION,
+            lambda path: [each.unlink() for each in path.parent.glob("calibration*")],
+            "purse calibrate",
+        ),
+        (CALIBRATION, edit(format_version=1), "another version.*purse calibrate"),
+        ("read.int8.onnx", truncate, "read.int8.onnx beside it is truncated"),
         (CALIBRATION, truncate, "truncated"),
-        (CALIBRATION, edit(precision="int8"), "precision"),
+        (CALIBRATION, edit(precision="float32"), "precision"),
         (CALIBRATION, edit(distances={"tugboat": {"pose": [[1.0]] * 50}}), "changed after"),
         (CALIBRATION, edit(simulated=False), "changed after"),
     ],
@@ -191,7 +198,7 @@ def edit(**changes):
 def test_a_damaged_bundle_is_refused_in_one_line(bundle_copy, name, damage, cause):
     damage(bundle_copy / name)
     with pytest.raises(ValueError, match=cause) as refusal:
-        Estimator.load(bundle_copy)
+        Estimator.load(bundle_copy, device="cpu")
     assert "\n" not in str(refusal.value)
 
 
@@ -206,11 +213,3 @@ def test_the_library_runs_without_ros():
     blocked = "sys.modules.update(dict.fromkeys(['rclpy', 'purse_ros.msg', 'std_msgs', 'trimesh']))"
     code = f"import sys; {blocked}; import purse_ros.training.loop, purse_ros.evaluation.metrics, purse_ros.frames"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
-def test_cuda_gives_the_sets_that_the_cpu_gives(estimator, easy_frame):
-    (on_cpu,) = estimator(easy_frame.rgb, easy_frame.camera)
-    (on_cuda,) = Estimator.load("demo", device="cuda")(easy_frame.rgb, easy_frame.camera)
-    np.testing.assert_allclose(on_cuda.purse.centers, on_cpu.purse.centers, atol=0.1)
-    assert on_cuda.bounds.rotation == pytest.approx(on_cpu.bounds.rotation, rel=0.06)

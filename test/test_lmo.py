@@ -18,9 +18,14 @@ def bundle(lmo_bundle):
     return Bundle.load(lmo_bundle)
 
 
+@pytest.fixture(scope="module", params=["int8", "float32"])
+def precision(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def records(bundle, shared_data):
-    return record(bundle, BopFolder(shared_data / "lmo"), "cpu")
+def records(bundle, shared_data, precision):
+    return record(bundle, BopFolder(shared_data / "lmo"), "cpu", precision)
 
 
 def test_held_out_frames_are_covered_and_answered(bundle, records):
@@ -36,9 +41,9 @@ def test_held_out_frames_are_covered_and_answered(bundle, records):
 
 
 @pytest.mark.parametrize("score", SCORES)
-def test_the_stored_calibration_is_what_this_code_computes(bundle, records, lmo_bundle, score):
+def test_the_stored_calibration_is_what_this_code_computes(bundle, records, lmo_bundle, precision, score):
     """A change to detection, cropping, decoding or a score makes every stored calibration silently wrong."""
-    stored = Calibration.load(lmo_bundle, bundle.fingerprint)
+    stored = Calibration.load(lmo_bundle, bundle.fingerprint, [precision])
     assert stored.frames == [entry.digest for entry in records]
     matches = []
     for model in bundle.objects:

@@ -14,7 +14,7 @@ from purse_ros.signs import frame_signs
 
 @pytest.fixture(scope="module")
 def seen(frames, estimator):
-    return [(frame.rgb, frame.camera, estimator.predict(frame.rgb, frame.camera)) for frame in frames]
+    return [(frame.rgb, frame.camera, list(estimator.predict(frame.rgb, frame.camera))) for frame in frames]
 
 
 def monitor_with(estimator, signs, **options):
@@ -43,14 +43,14 @@ def test_a_looped_recording_counts_once(monitor, seen):
     counts = []
     for _ in range(2):
         for view in seen:
-            monitor.estimates(*view)
+            monitor.begin(*view)()
         counts.append(monitor.views)
     assert 25 <= counts[0] == counts[1]
 
 
 def test_a_camera_parked_on_the_hardest_view_is_one_view_whoever_walks_past(monitor, seen):
     rgb, camera, (found, *_) = min((view for view in seen if view[2]), key=lambda view: view[2][0].confidence)
-    rng, is_left = np.random.default_rng(0), found.reading.ellipses().centers[:, 0].mean() < 320
+    rng, is_left = np.random.default_rng(0), found.reading.ellipses.centers[:, 0].mean() < 320
     for _ in range(25):
         noisy = rng.uniform(0.9, 1.1) * rgb + rng.normal(0, 4, rgb.shape)
         noisy[rng.integers(400) :][:80, slice(-60, None) if is_left else slice(60)] = rng.integers(
@@ -76,7 +76,7 @@ def test_empty_sets_ring_the_alarm(estimator, seen):
     monitor.estimator = monitor.estimator.at(0.1)
     monitor.growth["tugboat"] = 1e-3  # Sets this small have no member.
     for view in seen:
-        monitor.estimates(*view)
+        monitor.begin(*view)()
     assert "tugboat/empty" in monitor.void_reason
 
 
@@ -84,7 +84,7 @@ def test_labels_restore_coverage_under_a_wrong_focal_length(estimator, frames, s
     """The objects are truly a third farther than they look."""
     monitor, hits = Monitor(estimator, false_alarms=0), []
     for frame, view in list(zip(frames, seen, strict=True)) * 6:
-        pose, estimates = frame.labels[0].pose, monitor.estimates(*view)
+        pose, estimates = frame.labels[0].pose, monitor.begin(*view)()
         truth = pose[None, :3, :3], pose[None, :3, 3] * (1, 1, 4 / 3)
         hits += [each.contains(*truth)[0] for each in estimates]
         monitor.learn(estimates, truth)
@@ -99,16 +99,16 @@ def test_labels_that_the_calibrated_sets_miss_ring_the_alarm(estimator, frames, 
     monitor.growth["tugboat"] = 30.0
     for frame, view in zip(frames, seen, strict=True):
         pose = frame.labels[0].pose
-        monitor.learn(monitor.estimates(*view), (pose[None, :3, :3], pose[None, :3, 3] * (1, 1, depth)))
+        monitor.learn(monitor.begin(*view)(), (pose[None, :3, :3], pose[None, :3, 3] * (1, 1, depth)))
     assert monitor.missed["tugboat"] <= 3
     assert monitor.alarm.cause == cause
 
 
 def test_misses_of_one_view_or_from_before_a_reset_ring_no_alarm(estimator, seen):
     monitor, far = Monitor(estimator), (np.eye(3)[None], np.array([[0, 0, 90.0]]))
-    earlier = [monitor.estimates(*view) for view in seen]
+    earlier = [monitor.begin(*view)() for view in seen]
     monitor.reset()
-    for estimates in earlier + [monitor.estimates(*seen[0]) for _ in range(30)]:
+    for estimates in earlier + [monitor.begin(*seen[0])() for _ in range(30)]:
         monitor.learn(estimates, far)
     assert monitor.missed["tugboat"] > 50
     assert not monitor.void_reason
@@ -116,7 +116,7 @@ def test_misses_of_one_view_or_from_before_a_reset_ring_no_alarm(estimator, seen
 
 def test_a_frame_without_the_object_teaches_nothing_and_the_largest_sets_can_be_made(estimator, seen):
     monitor, view = Monitor(estimator), next(view for view in seen if view[2])
-    monitor.learn(monitor.estimates(*view), (np.zeros((0, 3, 3)), np.zeros((0, 3))))
+    monitor.learn(monitor.begin(*view)(), (np.zeros((0, 3, 3)), np.zeros((0, 3))))
     assert (monitor.growth, monitor.labelled) == ({"tugboat": 1}, {})
     monitor.growth["tugboat"] = MAX_GROWTH
-    assert monitor.estimates(*view)[0].bounds.translation > 1
+    assert monitor.begin(*view)()[0].bounds.translation > 1

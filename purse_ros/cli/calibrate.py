@@ -4,10 +4,19 @@ import argparse
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from purse_ros.cli.options import add_bundle, add_data, add_running, choices_of, output, run_data
+from purse_ros.cli.options import (
+    add_bundle,
+    add_data,
+    add_precision,
+    add_running,
+    choices_of,
+    output,
+    run_data,
+)
 
 if TYPE_CHECKING:
     from purse_ros.bundle import Bundle, ObjectModel
+    from purse_ros.conformal.calibration import Calibration
     from purse_ros.evaluation.records import Record
 
 _FAR_DEGREES, _FAR_SHARE = 30, 0.5  # The share is of the object's diameter.
@@ -24,31 +33,58 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="draw the labels on a contact sheet, and stop there",
     )
     add_running(parser)
+    add_precision(parser, "each that the device can run", nargs="+")
 
 
 def run(args: argparse.Namespace) -> None:
-    import numpy as np
-
     from purse_ros.bundle import Bundle, bundle_folder
-    from purse_ros.conformal.calibration import CALIBRATION, Rule
-    from purse_ros.conformal.thresholds import least_epsilon
-    from purse_ros.evaluation.records import calibrate
-    from purse_ros.evaluation.table import format_table
+    from purse_ros.conformal.calibration import calibrated, calibration_file
     from purse_ros.files import check_writable, write_whole
+    from purse_ros.network.engine import precisions
 
     folder = bundle_folder(args.bundle)
     bundle = Bundle.load(folder)
-    check_writable(args.preview or folder / CALIBRATION)
+    check_writable(args.preview or calibration_file(folder, "float32"))
     if args.preview:
         return _preview(args, bundle)
-    runs = run_data(args, bundle, bundle.scores)
+    wanted = [each for asked in args.precision or [None] for each in precisions(bundle, args.device, asked)]
+    calibrations = [_calibrate(args, bundle, each, each == wanted[0]) for each in dict.fromkeys(wanted)]
+
+    # Every earlier calibration goes, or another device would run by the frames that these replace.
+    for path in (calibration_file(folder, each) for each in calibrated(folder)):
+        previous = path.with_suffix(".previous.json")
+        write_whole(previous, path.read_bytes())
+        print(f"Kept the calibration that was there as {previous}.")
+    for precision in set(calibrated(folder)).difference(wanted):
+        calibration_file(folder, precision).unlink()
+        print(f"The bundle no longer runs in {precision}.")
+    for calibration in calibrations:
+        calibration.save(folder)
+        print(
+            f"Wrote {calibration_file(folder, calibration.precision)} from {len(calibration.frames)} distinct "
+            f"{'rendered' if calibration.simulated else 'real'} frames."
+        )
+    print("Any network can be calibrated, however poor. `purse evaluate` shows how large its sets are.")
+
+
+def _calibrate(args: argparse.Namespace, bundle: "Bundle", precision: str, describe: bool) -> "Calibration":
+    import numpy as np
+
+    from purse_ros.conformal.calibration import Rule
+    from purse_ros.conformal.thresholds import least_epsilon
+    from purse_ros.evaluation.records import calibrate
+    from purse_ros.evaluation.table import format_table
+
+    runs = run_data(args, bundle, bundle.scores, precision, describe)
     records, kinds = (
         [entry for each in runs for entry in each.records],
         {each.data.simulated for each in runs},
     )
     if len(kinds) > 1 and not args.simulated:
         raise ValueError("DATA mixes renders with real frames. Calibrate on the kind that the node will see.")
-    calibration = calibrate(bundle, records, args.simulated or kinds.pop(), np.random.default_rng(0))
+    calibration = calibrate(
+        bundle, records, args.simulated or kinds.pop(), np.random.default_rng(0), precision
+    )
     calibration = replace(
         calibration, origins=[{**each.summary(), "path": each.data.path.name} for each in runs]
     )
@@ -67,19 +103,10 @@ def run(args: argparse.Namespace) -> None:
                 f"written. {remedy}"
             )
         rows.append([model.name, str(shown), str(count), f"{least_epsilon(count, None):g}"])
-    print(format_table(rows))
-    for model in bundle.objects:
+    print(f"In {precision}:", format_table(rows), sep="\n", flush=True)
+    for model in bundle.objects if describe else ():
         _doubt_labels(model, records)
-    path = folder / CALIBRATION
-    if path.exists():
-        previous = path.with_suffix(".previous.json")
-        write_whole(previous, path.read_bytes())
-        print(f"Kept the calibration that was there as {previous}.")
-    calibration.save(folder)
-    print(
-        f"Wrote {path} from {len(records)} distinct {'rendered' if calibration.simulated else 'real'} frames."
-    )
-    print("Any network can be calibrated, however poor. `purse evaluate` shows how large its sets are.")
+    return calibration
 
 
 def _doubt_labels(model: "ObjectModel", records: "list[Record]") -> None:

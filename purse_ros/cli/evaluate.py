@@ -8,6 +8,7 @@ from purse_ros.cli.options import (
     add_angle_and_distance,
     add_bundle,
     add_data,
+    add_precision,
     add_running,
     between,
     output,
@@ -38,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser, "--grasp", "the error that a grasp tolerates (default: 20 0.08)", (20.0, 0.08)
     )
     add_running(parser)
+    add_precision(parser, "the one that the node would run in")
     add = parser.add_argument_group("files to write").add_argument
     add("--report", type=output(".html", ".htm"), metavar="HTML", help="charts and pictures, in one page")
     add("--json", type=output(".json"), help="every figure")
@@ -52,12 +54,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from purse_ros.bundle import Bundle, bundle_folder
-    from purse_ros.conformal.calibration import CALIBRATION, Calibration, Rule
+    from purse_ros.conformal.calibration import PRECISIONS, Calibration, Rule, calibrated
     from purse_ros.evaluation.metrics import Grasp, evaluate
     from purse_ros.evaluation.plan import MEASURED_SPLITS, plan_estimated, plan_recorded
     from purse_ros.evaluation.results import Limits, Results
     from purse_ros.evaluation.table import format_figures
     from purse_ros.files import check_writable
+    from purse_ros.network.engine import precisions
     from purse_ros.progress import progress
 
     recorded, folder = bool(args.recorded or args.purses), bundle_folder(args.bundle)
@@ -68,23 +71,26 @@ def run(args: argparse.Namespace) -> int:
     rule = Rule(0.1 if args.epsilon is None else args.epsilon, args.delta, args.score, args.per_keypoint)
     bundle, limits = Bundle.load(folder), Limits(args.min_coverage, args.min_answered, args.max_bound)
     names = [model.name for model in bundle.objects]
-    for kind, asked, offered in (("object", args.only or [], names), ("score", [rule.score], bundle.scores)):
-        for name in set(asked).difference(offered):
-            raise ValueError(f"the bundle has no {kind} {name!r}. Choose among {', '.join(offered)}.")
-    calibrated = recorded or ((folder / CALIBRATION).exists() and not args.resplit)
-    stored = Calibration.load(folder, bundle.fingerprint) if calibrated else None
+    for kind, asked, known in (("object", args.only or [], names), ("score", [rule.score], bundle.scores)):
+        for name in set(asked).difference(known):
+            raise ValueError(f"the bundle has no {kind} {name!r}. Choose among {', '.join(known)}.")
+    offered = PRECISIONS if recorded else precisions(bundle, args.device, args.precision)
+    uses_stored = recorded or (calibrated(folder) and not args.resplit)
+    stored = Calibration.load(folder, bundle.fingerprint, offered) if uses_stored else None
+    precision = stored.precision if stored else offered[0]
     models = [model for model in bundle.objects if model.name in (args.only or names)]
     check_writable(args.json, args.bop_results, args.report)
-    runs = run_data(args, bundle, (rule.score,))
+    runs = run_data(args, bundle, (rule.score,), precision)
 
     records = [entry for each in runs for entry in each.records]
-    if stored and recorded:
-        trials, method = plan_recorded(records, stored)
+    if recorded:
+        each_stored = [Calibration.load(folder, bundle.fingerprint, [each]) for each in calibrated(folder)]
+        trials, method = plan_recorded(records, each_stored)
     else:
         trials, method = plan_estimated(bundle, records, stored, args.split_by)
         method.append(
             f"Score {rule.score}, {'per keypoint' if rule.per_keypoint else 'joint'}, epsilon {rule.epsilon:g}"
-            f"{f', delta {rule.delta:g}' if rule.delta else ''}."
+            f"{f', delta {rule.delta:g}' if rule.delta else ''}, in {precision}."
         )
     if len(trials) > 1 and limits != Limits() and not args.resplit:
         raise ValueError(

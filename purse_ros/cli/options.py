@@ -17,7 +17,9 @@ _PRECIOUS = (
     "labels.json",
     "marks.json",
     "manifest.json",
+    "int8.json",
     "float32.json",
+    "float16.json",
     "previous.json",
     "scene_gt.json",
     "scene_gt_info.json",
@@ -39,6 +41,11 @@ def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--device", default="auto", help="cpu, cuda or cuda:N (default: CUDA where there is one)"
     )
+
+
+def add_precision(parser: argparse.ArgumentParser, default: str, **options: Any) -> None:
+    choices = ("int8", "float32", "float16")
+    parser.add_argument("--precision", choices=choices, help=f"(default: {default})", **options)
 
 
 def add_bundle(parser: argparse.ArgumentParser) -> None:
@@ -132,13 +139,16 @@ def choices_of(args: argparse.Namespace, bundle: "Bundle | None") -> "Choices":
     )
 
 
-def run_data(args: argparse.Namespace, bundle: "Bundle", scores: tuple[str, ...]) -> "list[Run]":
+def run_data(
+    args: argparse.Namespace, bundle: "Bundle", scores: tuple[str, ...], precision: str, describe: bool = True
+) -> "list[Run]":
     """Record every DATA, and say what became of its frames."""
     from purse_ros.evaluation.runs import Job, run_all
 
-    job = Job(bundle, choices_of(args, bundle), scores, args.device, not args.every_frame)
+    job = Job(bundle, choices_of(args, bundle), scores, args.device, not args.every_frame, precision)
     runs = run_all(job, list(dict.fromkeys(args.data)), args.workers, args.scheduler)
-    print("\n".join(run.describe() for run in runs), flush=True)
+    if describe:
+        print("\n".join(run.describe() for run in runs), flush=True)
     return runs
 
 

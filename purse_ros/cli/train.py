@@ -87,7 +87,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from purse_ros.network.layers import choose_device
+    from purse_ros.network.engine import choose_device
     from purse_ros.training.job import Job
     from purse_ros.training.loop import train
 

@@ -1,5 +1,6 @@
 """The calibration file, which keeps raw scores so that ε and the score are chosen at run time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,8 @@ from purse_ros.conformal.scores import SCORES
 from purse_ros.conformal.thresholds import coverage_quantile, rank, shortfall, threshold
 from purse_ros.files import checksum, reading_json, write_json
 
-FORMAT_VERSION = 1
-PRECISION = "float32"
-CALIBRATION = f"calibration.{PRECISION}.json"
+FORMAT_VERSION = 2
+PRECISIONS = ("int8", "float32", "float16")
 _REMEDY = "Calibrate the bundle on labelled frames from your camera: purse calibrate BUNDLE DATA."
 
 
@@ -78,6 +78,7 @@ class Rule:
 @dataclass(frozen=True)
 class Calibration:
     bundle: str  # the fingerprint of the bundle that was run
+    precision: str  # in which it was run
     simulated: bool
     cameras: list[dict[str, Any]]
     frames: list[str]  # a digest of each frame, so that none reports on this calibration
@@ -95,18 +96,29 @@ class Calibration:
         }
         content = {
             "format_version": FORMAT_VERSION,
-            "precision": PRECISION,
             **vars(self),
             "distances": distances,
         }
-        write_json(folder / CALIBRATION, {**content, "sha256": checksum(content)})
+        write_json(calibration_file(folder, self.precision), {**content, "sha256": checksum(content)})
 
     @classmethod
-    def load(cls, folder: Path, fingerprint: str) -> "Calibration":
-        with reading_json(folder / CALIBRATION, _REMEDY) as content:
-            found = (content["format_version"], content["precision"])
-            if found != (FORMAT_VERSION, PRECISION):
-                raise ValueError(f"its format and precision are {found}, not {(FORMAT_VERSION, PRECISION)}")
+    def load(cls, folder: Path, fingerprint: str, precisions: Sequence[str] = PRECISIONS) -> "Calibration":
+        """That of the first of the precisions that has one."""
+        found, others = calibrated(folder, precisions), calibrated(folder)
+        if others and not found:
+            raise ValueError(
+                f"{folder} is calibrated in {' and '.join(others)}, but not in {' or '.join(precisions)}, which "
+                f"would run here. Choose another device or precision. Or else: {_REMEDY}"
+            )
+        precision = (found or precisions)[0]
+        with reading_json(calibration_file(folder, precision), _REMEDY) as content:
+            if content["format_version"] != FORMAT_VERSION:
+                raise ValueError(
+                    f"its format is {content['format_version']}, not {FORMAT_VERSION}, so it measured "
+                    "the predictions of another version of purse_ros"
+                )
+            if content["precision"] != precision:
+                raise ValueError(f"it was made in the precision {content['precision']}")
             if content.pop("sha256") != checksum(content):
                 raise ValueError("it was changed after it was written")
             if content["bundle"] != fingerprint:
@@ -117,6 +129,7 @@ class Calibration:
             }
             return cls(
                 fingerprint,
+                precision,
                 content["simulated"],
                 content["cameras"],
                 content["frames"],
@@ -128,6 +141,15 @@ class Calibration:
         if score not in self.distances.get(name, {}):
             raise ValueError(f"the calibration has no {score} scores for {name}. {_REMEDY}")
         return self.distances[name][score]
+
+
+def calibration_file(folder: Path, precision: str) -> Path:
+    return folder / f"calibration.{precision}.json"
+
+
+def calibrated(folder: Path, precisions: Sequence[str] = PRECISIONS) -> list[str]:
+    """Those of the precisions that have a calibration."""
+    return [each for each in precisions if calibration_file(folder, each).exists()]
 
 
 def _read_rows(rows: list[list[float | None]]) -> np.ndarray:

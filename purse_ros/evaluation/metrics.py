@@ -127,7 +127,7 @@ def random_splits(
             [entry for group in side for entry in group] for side in (shuffled[:cut], shuffled[cut:])
         )
         distances = calibration_distances(bundle, used, rng)
-        trials.append((Calibration(bundle.fingerprint, False, [], [], distances), held_out))
+        trials.append((Calibration(bundle.fingerprint, "", False, [], [], distances), held_out))
     return trials
 
 

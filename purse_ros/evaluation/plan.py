@@ -1,6 +1,7 @@
 """Choosing the trials of an evaluation, and saying in words what they are."""
 
 from collections import Counter
+from functools import reduce
 
 import numpy as np
 
@@ -37,8 +38,9 @@ def plan_estimated(
     return random_splits(bundle, records, SPLITS, np.random.default_rng(0), unit), method
 
 
-def plan_recorded(records: list[Record], stored: Calibration) -> tuple[list[Trial], list[str]]:
-    if not (fresh := fresh_records(records, stored)):
+def plan_recorded(records: list[Record], stored: list[Calibration]) -> tuple[list[Trial], list[str]]:
+    """The node may have run by any of the calibrations."""
+    if not (fresh := reduce(fresh_records, stored, records)):
         raise ValueError(
             "all these frames made the bundle's calibration, so they cannot report on it. Record other scenes."
         )
@@ -57,7 +59,7 @@ def plan_recorded(records: list[Record], stored: Calibration) -> tuple[list[Tria
     ).items():
         method.append(f"The promise was not in force for {count} of {len(sets)} sets: {reason}.")
     for name, size in {(each.name, each.guarantee.frames) for each in sets}:
-        if size != len(next(iter(stored.distances[name].values()))):
+        if size not in {len(each.of(name, "pose")) for each in stored}:
             raise ValueError(
                 f"the node's calibration of {name} had {size} frames, unlike the bundle's, so its frames cannot be "
                 "kept out. Give the bundle as the robot ran it."

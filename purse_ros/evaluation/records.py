@@ -89,7 +89,7 @@ class Recorder:
 
     def predict(self, frame: Frame, predictor: Predictor, scores: tuple[str, ...]) -> None:
         def answer(shown: list[list[Label]]) -> tuple[list[Sighting], dict[str, float]]:
-            found = recentred(predictor(frame.rgb, frame.camera), frame.camera)
+            found = [recentred(seen, frame.camera) for seen in predictor(frame.rgb, frame.camera)]
             pairs = zip(self._bundle.objects, shown, strict=True)
             return [self._predicted(*pair, found, scores) for pair in pairs], frame_signs(frame.rgb, found)
 
@@ -177,12 +177,12 @@ class Recorder:
 
 
 def record(
-    bundle: Bundle, frames: Iterable[Frame], device: str | None, scores: tuple[str, ...] | None = None
+    bundle: Bundle, frames: Iterable[Frame], device: str | None, precision: str | None = None
 ) -> list[Record]:
     """Frames that are known to be independent, and so are not thinned."""
-    predictor, recorder = Predictor(bundle, device), Recorder(bundle)
+    predictor, recorder = Predictor(bundle, device, precision), Recorder(bundle)
     for frame in frames:
-        recorder.predict(frame, predictor, scores or bundle.scores)
+        recorder.predict(frame, predictor, bundle.scores)
     return list(recorder.records.values())
 
 
@@ -222,11 +222,12 @@ def calibration_distances(
 
 
 def calibrate(
-    bundle: Bundle, records: list[Record], simulated: bool, rng: np.random.Generator
+    bundle: Bundle, records: list[Record], simulated: bool, rng: np.random.Generator, precision: str
 ) -> Calibration:
     cameras = {str(entry.camera.to_json()): entry.camera.to_json() for entry in records}
     return Calibration(
         bundle.fingerprint,
+        precision,
         simulated,
         list(cameras.values()),
         [entry.digest for entry in records],

@@ -21,7 +21,7 @@ from purse_ros.evaluation.splits import unseen
 from purse_ros.network.predictor import Predictor
 from purse_ros.progress import progress
 
-_MOST_LOCAL_WORKERS = 8  # Each loads PyTorch.
+_MOST_LOCAL_WORKERS = 8  # Each loads the networks.
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Job:
     scores: tuple[str, ...]
     device: str | None = None
     thin: bool = True
+    precision: str | None = None
+    threads: int = 0
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,8 @@ def run_all(
     """The result is the same wherever the work is done."""
     count = min(len(paths), workers or min(len(os.sched_getaffinity(0)), _MOST_LOCAL_WORKERS))
     if scheduler or count > 1:
-        runs = list(_on_cluster(job, [path.absolute() for path in paths], count, scheduler))
+        shared = replace(job, threads=1 if scheduler else max(1, len(os.sched_getaffinity(0)) // count))
+        runs = list(_on_cluster(shared, [path.absolute() for path in paths], count, scheduler))
     else:
         runs = [run_one(job, path) for path in paths]
     _check_labelled(job.bundle, runs)
@@ -110,7 +113,7 @@ def run_one(job: Job, path: Path) -> Run:
                 f"The node failed on {count} distinct frames, which count as unanswered: {reason}."
             )
     else:
-        predictor = Predictor(job.bundle, job.device)
+        predictor = Predictor(job.bundle, job.device, job.precision, job.threads, votes="vote" in job.scores)
         for frame in progress(data, path.name, "frame", len(data)):
             recorder.predict(frame, predictor, job.scores)
     left_out = data.left_out + recorder.left_out

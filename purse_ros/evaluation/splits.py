@@ -12,7 +12,7 @@ _LEAST_BAGS = 3
 
 def fresh_records(records: list[Record], calibration: Calibration) -> list[Record]:
     """Less the calibration's own frames, their re-encoded copies, and the neighbours that were thinned from it."""
-    gallery = Gallery(len(records[0].sightings), wary=True)
+    gallery = Gallery(len(calibration.distances), wary=True)
     for look in calibration.looks:
         gallery.add(Look.from_json(look))
     return unseen(records, set(calibration.frames), gallery)

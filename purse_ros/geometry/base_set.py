@@ -1,6 +1,7 @@
 """The definition of membership, in plain NumPy. Everything compiled is checked against it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -53,16 +54,24 @@ class BaseSet:
         """The camera-frame points at depth 1 that are seen at `pixels` (..., 2)."""
         return pixels @ self.unproject[:, :2].T + self.unproject[:, 2]
 
+    @cached_property
+    def _lifts(self) -> Array:
+        """(3K, 12). From the rows of [R t] to each keypoint's two cone coordinates, and then its depth."""
+        rows = np.concatenate([self.cones, np.broadcast_to([0, 0, 1.0], (len(self.points), 1, 3))], axis=1)
+        points = np.column_stack([self.points, np.ones(len(self.points))])
+        return (rows.swapaxes(0, 1)[..., None] * points[:, None]).reshape(-1, 12)
+
     def holds(self, pose: Pose) -> bool:
         return bool(self.ratios(*pose) <= 1)
 
     def ratios(self, rotations: Array, translations: Array) -> Array:
         """The worst constraint's ratio for poses of any batch shape: at most 1 exactly for members."""
         with np.errstate(all="ignore"):
-            seen = self.points @ rotations.swapaxes(-1, -2) + translations[..., None, :]
-            x, y, depth = seen[..., 0, None], seen[..., 1, None], seen[..., 2, None]
-            white = self.cones[..., 0] * (x / depth) + self.cones[..., 1] * (y / depth) + self.cones[..., 2]
-            worst = np.where(depth[..., 0] > 0, np.hypot(white[..., 0], white[..., 1]), np.inf).max(axis=-1)
+            # One matrix product takes every pose to every cone's coordinates, with the poses along the rows.
+            poses = np.concatenate([rotations, translations[..., None]], axis=-1)
+            across, down, depth = (self._lifts @ poses.reshape(-1, 12).T).reshape(3, len(self.points), -1)
+            squares = np.where(depth > 0, np.square(across / depth) + np.square(down / depth), np.inf)
+            worst = np.sqrt(squares.max(axis=0)).reshape(poses.shape[:-2])
             if self.cut is not None:
                 worst = np.maximum(worst, self.cut.ratios(rotations, translations, self.centroid))
         # Only a coordinate that overflowed gives NaN, and such a pose is outside.

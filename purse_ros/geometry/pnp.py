@@ -1,6 +1,5 @@
 """The pose that best explains uncertain keypoints, and how well they pin it down."""
 
-from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -58,21 +57,61 @@ def refine_pose(
     center: np.ndarray,
 ) -> PoseFit:
     """Gauss-Newton on the Cauchy loss, for as long as it helps. The pose turns about the object point `center`."""
-    points, pixels, whiteners, matrix = map(np.ascontiguousarray, (*observed, matrix))
-    linearize = partial(_normal_equations, points - center, pixels, whiteners, matrix)
-    rotation, position = np.ascontiguousarray(rotation), translation + rotation @ center
-    information, gradient, cost = linearize(rotation, position)
+    arrays = observed.points - center, *observed[1:], matrix, rotation, translation + rotation @ center
+    rotation, position, covariance, cost = _descend(*(np.array(each, float, order="C") for each in arrays))
+    return PoseFit(rotation, position - rotation @ center, covariance, cost)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _descend(
+    points: np.ndarray,
+    pixels: np.ndarray,
+    whiteners: np.ndarray,
+    matrix: np.ndarray,
+    rotation: np.ndarray,
+    position: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    information, gradient, cost = _normal_equations(points, pixels, whiteners, matrix, rotation, position)
     for _ in range(20):
-        step = -np.linalg.solve(information, gradient)
-        moved = cv2.Rodrigues(step[:3])[0] @ rotation, position + step[3:]
-        trial = linearize(*moved)
+        step = -(_inverse(information) * gradient).sum(axis=1)
+        turned, moved = _turned(rotation, step[:3]), position + step[3:]
+        trial = _normal_equations(points, pixels, whiteners, matrix, turned, moved)
         if not trial[2] < cost - 1e-4:
             break
-        (rotation, position), (information, gradient, cost) = moved, trial
-    return PoseFit(rotation, position - rotation @ center, np.linalg.inv(information), cost)
+        rotation, position, (information, gradient, cost) = turned, moved, trial
+    return rotation, position, _inverse(information), cost
 
 
-@njit(cache=True, nogil=True)
+@njit(error_model="numpy")
+def _inverse(matrix: np.ndarray) -> np.ndarray:
+    """Of a positive definite matrix, by Gauss-Jordan. Numba's own would load SciPy's LAPACK at every start."""
+    result = matrix.copy()
+    for k in range(len(result)):
+        pivot, result[k, k] = result[k, k], 1.0
+        for j in range(len(result)):
+            result[k, j] /= pivot
+        for i in range(len(result)):
+            if i != k:
+                factor, result[i, k] = result[i, k], 0.0
+                for j in range(len(result)):
+                    result[i, j] -= factor * result[k, j]
+    return result
+
+
+@njit(error_model="numpy")
+def _turned(rotation: np.ndarray, turn: np.ndarray) -> np.ndarray:
+    """The rotation, and then the rotation vector `turn`, by Rodrigues' formula."""
+    angle, result = np.sqrt((turn * turn).sum()) + 1e-30, np.empty((3, 3))
+    for j in range(3):
+        along = (turn[0] * rotation[0, j] + turn[1] * rotation[1, j] + turn[2] * rotation[2, j]) / angle**2
+        for i in range(3):
+            across = turn[i - 2] * rotation[i - 1, j] - turn[i - 1] * rotation[i - 2, j]
+            result[i, j] = np.cos(angle) * (rotation[i, j] - along * turn[i]) + along * turn[i]
+            result[i, j] += np.sin(angle) / angle * across
+    return result
+
+
+@njit(error_model="numpy", fastmath={"reassoc", "contract", "arcp"})
 def _normal_equations(
     points: np.ndarray,
     pixels: np.ndarray,
@@ -111,9 +150,9 @@ def _normal_equations(
                 )
         excess = 1 + (residual[0] ** 2 + residual[1] ** 2) / _OUTLIER_SCALE**2
         cost += np.log(excess) / len(points)
-        for row in range(2):
-            for i in range(6):
-                gradient[i] += jacobian[row, i] * residual[row] / excess
-                for j in range(6):
-                    information[i, j] += jacobian[row, i] * jacobian[row, j] / excess
+        for i in range(6):
+            first, second = jacobian[0, i] / excess, jacobian[1, i] / excess
+            gradient[i] += first * residual[0] + second * residual[1]
+            for j in range(6):
+                information[i, j] += first * jacobian[0, j] + second * jacobian[1, j]
     return information, gradient, cost

@@ -36,18 +36,21 @@ def checked(name: str, value: ArrayLike, *shape: int | None) -> Array:
 def checked_rotations(name: str, value: ArrayLike, *batch: int | None) -> Array:
     """Rotation matrices of shape (*batch, 3, 3), with rounding errors projected away."""
     matrices = checked(name, value, *batch, 3, 3)
-    error = np.abs(matrices @ matrices.swapaxes(-1, -2) - _IDENTITY).max(axis=(-1, -2))
-    worst = error.max(initial=0.0)
+    errors = np.abs(matrices @ matrices.swapaxes(-1, -2).copy() - _IDENTITY)
+    worst = errors.max(initial=0.0)
     if not worst <= ORTHONORMAL_WITHIN:
         raise ValueError(
             f"{name} must be orthonormal to within {ORTHONORMAL_WITHIN}, but is off by {worst:.2g}. "
             "If that is only rounding, pass it through nearest_rotation."
         )
-    if (np.linalg.det(matrices) < 0).any():
+    a, b, c, d, e, f, g, h, i = matrices.reshape(-1, 9).T
+    if (a * (e * i - f * h) + b * (f * g - d * i) + c * (d * h - e * g) < 0).any():
         raise ValueError(f"{name} must have determinant +1, but holds a reflection")
     # Exact rotations keep their bits, so that checking twice changes no verdict.
     if worst > 1e-14:
-        matrices = np.where((error > 1e-14)[..., None, None], nearest_rotation(matrices), matrices)
+        matrices = np.where(
+            errors.max(axis=(-1, -2), keepdims=True) > 1e-14, nearest_rotation(matrices), matrices
+        )
         matrices.flags.writeable = False
     return matrices
 

@@ -44,24 +44,31 @@ def _rasterize(
     face: np.ndarray,
 ) -> None:
     height, width = owner.shape
-    u, v, w = np.empty(len(points)), np.empty(len(points)), np.empty(len(points))
+    seen = np.empty((len(points), 3))  # each vertex's pixel and inverse depth
     for i in range(len(points)):
-        w[i] = 1 / points[i, 2] if points[i, 2] > _NEAR else -1.0
-        u[i] = intrinsics[0] * points[i, 0] * w[i] + intrinsics[2]
-        v[i] = intrinsics[1] * points[i, 1] * w[i] + intrinsics[3]
+        w = 1 / points[i, 2] if points[i, 2] > _NEAR else -1.0
+        seen[i, 0] = intrinsics[0] * points[i, 0] * w + intrinsics[2]
+        seen[i, 1] = intrinsics[1] * points[i, 1] * w + intrinsics[3]
+        seen[i, 2] = w
+    # Indices are unsigned, which spares each one Numba's test for a negative.
     for f in range(len(faces)):
-        a, b, c = faces[f, 0], faces[f, 1], faces[f, 2]
-        left = max(int(np.ceil(min(u[a], u[b], u[c]))), 0)
-        right = min(int(np.floor(max(u[a], u[b], u[c]))), width - 1)
-        top = max(int(np.ceil(min(v[a], v[b], v[c]))), 0)
-        bottom = min(int(np.floor(max(v[a], v[b], v[c]))), height - 1)
-        area = (u[b] - u[a]) * (v[c] - v[a]) - (u[c] - u[a]) * (v[b] - v[a])
-        if (left > right) | (top > bottom) | (abs(area) < 1e-9) | (min(w[a], w[b], w[c]) < 0):
+        a, b, c = np.uint32(faces[f, 0]), np.uint32(faces[f, 1]), np.uint32(faces[f, 2])
+        ua, ub, uc, va, vb, vc = seen[a, 0], seen[b, 0], seen[c, 0], seen[a, 1], seen[b, 1], seen[c, 1]
+        wa, wb, wc = seen[a, 2], seen[b, 2], seen[c, 2]
+        left, right = max(np.ceil(min(ua, ub, uc)), 0.0), min(np.floor(max(ua, ub, uc)), width - 1.0)
+        top, bottom = max(np.ceil(min(va, vb, vc)), 0.0), min(np.floor(max(va, vb, vc)), height - 1.0)
+        area = (ub - ua) * (vc - va) - (uc - ua) * (vb - va)
+        if (left > right) | (top > bottom) | (abs(area) < 1e-9) | (min(wa, wb, wc) < 0):
             continue
-        for y in range(top, bottom + 1):
-            for x in range(left, right + 1):
-                at_a = ((u[b] - x) * (v[c] - y) - (u[c] - x) * (v[b] - y)) / area
-                at_b = ((u[c] - x) * (v[a] - y) - (u[a] - x) * (v[c] - y)) / area
-                nearness = at_a * w[a] + at_b * w[b] + (1 - at_a - at_b) * w[c]
-                if (min(at_a, at_b, 1 - at_a - at_b) >= -1e-9) & (nearness > inverse_depth[y, x]):
-                    inverse_depth[y, x], owner[y, x], face[y, x] = nearness, index, f
+        # The triangles are a few pixels each, so what costs is mispredicted branches: one loop, and no `if`.
+        scale, x, y = 1 / area, left, top
+        for _ in range(int((right - left + 1) * (bottom - top + 1))):
+            at_a = ((ub - x) * (vc - y) - (uc - x) * (vb - y)) * scale
+            at_b = ((uc - x) * (va - y) - (ua - x) * (vc - y)) * scale
+            nearness = np.float32(at_a * wa + at_b * wb + (1 - at_a - at_b) * wc)
+            pixel = np.uint32(y), np.uint32(x)
+            wins = (min(at_a, at_b, 1 - at_a - at_b) >= -1e-9) & (nearness > inverse_depth[pixel])
+            inverse_depth[pixel] = max(inverse_depth[pixel], nearness * np.float32(wins))
+            owner[pixel] += (index - owner[pixel]) * wins
+            face[pixel] += (f - face[pixel]) * wins
+            x, y = (left, y + 1) if x == right else (x + 1, y)

@@ -26,7 +26,7 @@ def checked_symmetries(symmetries: ArrayLike | None) -> Array:
 
 def copies(rotations: Array, translations: Array, symmetries: Array) -> Pose:
     """Each pose composed with each symmetry: (..., S, 3, 3) and (..., S, 3)."""
-    moved = rotations[..., None, :, :] @ symmetries[:, :3]
+    moved = np.tensordot(rotations, symmetries[:, :3], (-1, 1)).swapaxes(-2, -3)
     return moved[..., :3], moved[..., 3] + translations[..., None, :]
 
 

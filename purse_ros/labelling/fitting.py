@@ -26,7 +26,7 @@ def estimate_views(
     """By object. Each view is a frame and the scene's pose in it."""
     predictor, found = Predictor(bundle, device), {model.name: list[_Seen]() for model in bundle.objects}
     for frame, scene_pose in views:
-        for seen in recentred(predictor(frame.rgb, frame.camera), frame.camera):
+        for seen in (recentred(each, frame.camera) for each in predictor(frame.rgb, frame.camera)):
             pose = np.linalg.inv(scene_pose) @ as_matrix(seen.fit.rotation, seen.fit.translation)
             found[seen.model.name].append((pose, projection(frame, scene_pose)))
     return found

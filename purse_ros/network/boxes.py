@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
-from purse_ros.network.model import BOX_UNIT, CELL_OFFSET, STRIDE
+from purse_ros.network.grid import BOX_UNIT, CELL_OFFSET, STRIDE
 
 _MIN_PROBABILITY = 0.1
-_MAX_VOTERS = 400
+_MAX_VOTERS = 2000
 _SAME_OBJECT = 0.3  # Votes agree when their centres are within this share of the side.
 
 
@@ -24,17 +25,47 @@ def bounding_square(pixels: np.ndarray) -> np.ndarray:
 def elect_boxes(probabilities: np.ndarray, votes: np.ndarray, count: int) -> list[Candidate]:
     """Up to `count` boxes for one object, from its probabilities (h,w) and the cells' votes (3,h,w)."""
     rows, columns = np.nonzero(probabilities > _MIN_PROBABILITY)
-    surest = np.argsort(-probabilities[rows, columns])[:_MAX_VOTERS]
+    surest = np.argsort(-probabilities[rows, columns], kind="stable")[:_MAX_VOTERS]
     rows, columns = rows[surest], columns[surest]
+    dx, dy, log_side = votes[:, rows, columns].astype(float)
+    x, y = columns * STRIDE + CELL_OFFSET + BOX_UNIT * dx, rows * STRIDE + CELL_OFFSET + BOX_UNIT * dy
     weights = probabilities[rows, columns].astype(float) ** 2
-    centers = np.column_stack([columns, rows]) * STRIDE + CELL_OFFSET + BOX_UNIT * votes[:2, rows, columns].T
-    boxes = np.column_stack([centers, BOX_UNIT * np.exp(votes[2, rows, columns].clip(-2, 2))])
-    places = centers[:, 0] + 1j * centers[:, 1]
-    agree = np.abs(places[:, None] - places) < _SAME_OBJECT * boxes[:, 2:]
-    candidates: list[Candidate] = []
-    while weights.any() and len(candidates) < count:
-        voters = agree[(agree @ weights).argmax()] * weights
-        box = voters @ boxes / voters.sum()
-        candidates.append(Candidate(box, float(voters.sum() / (1 + (box[2] / STRIDE) ** 2))))
-        weights = weights * (voters == 0) * (np.linalg.norm(centers - box[:2], axis=1) > 0.45 * box[2])
-    return candidates
+    elected = _elect(x, y, BOX_UNIT * np.exp(log_side.clip(-2, 2)), weights, count)
+    return [Candidate(row[:3], float(row[3] / (1 + (row[2] / STRIDE) ** 2))) for row in elected]
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _elect(x: np.ndarray, y: np.ndarray, sides: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    """Rows of a box and its voters' weight. The vote that most others agree with wins, and its voters retire."""
+    elected, reaches, backing = np.zeros((count, 4)), _SAME_OBJECT * sides, np.zeros(len(x))
+    for j in range(len(x)):
+        _back(backing, x, y, reaches, j, weights[j])
+    for number in range(count):
+        if not len(x) or backing.max() < _MIN_PROBABILITY**2 / 2:  # Less than one voter is rounding.
+            return elected[:number]
+        best, box = backing.argmax(), elected[number]
+        most = backing[best]
+        for j in range(len(x)):
+            if _near(x[j] - x[best], y[j] - y[best], reaches[best]):
+                for axis, value in enumerate((x[j], y[j], sides[j], most)):
+                    box[axis] += value * weights[j] / most
+        for j in range(len(x)):
+            voted = _near(x[j] - x[best], y[j] - y[best], reaches[best])
+            if weights[j] and (voted or _near(x[j] - box[0], y[j] - box[1], 0.45 * box[2])):
+                _back(backing, x, y, reaches, j, -weights[j])
+                weights[j] = 0
+    return elected
+
+
+@njit(fastmath=True)
+def _back(
+    backing: np.ndarray, x: np.ndarray, y: np.ndarray, reaches: np.ndarray, voter: int, weight: float
+) -> None:
+    here, there = x[voter], y[voter]
+    for i in range(len(x)):
+        backing[i] += weight if _near(here - x[i], there - y[i], reaches[i]) else 0.0
+
+
+@njit(inline="always")
+def _near(dx: float, dy: float, radius: float) -> bool:
+    return dx * dx + dy * dy < radius * radius

@@ -1,13 +1,14 @@
-"""What our networks share: layers, storage, and the device that they run on."""
+"""What our networks share: layers and storage."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from itertools import pairwise
+from typing import TypeVar
 
 import safetensors.torch
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+_Network = TypeVar("_Network", bound="Network")
 
 
 def conv_norm(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
@@ -22,7 +23,7 @@ def add_upsampled(fine: Tensor, coarse: Tensor) -> Tensor:
 
 class Network(nn.Module):
     def to_safetensors(self, metadata: dict[str, str] | None = None) -> bytes:
-        """Kernels are stored in half precision, which halves the file; they are computed with in float32."""
+        """Kernels are stored in half precision, which halves the file."""
         state = {
             name: (value.half() if value.ndim > 1 else value) for name, value in self.state_dict().items()
         }
@@ -30,30 +31,19 @@ class Network(nn.Module):
             {name: value.cpu().contiguous() for name, value in state.items()}, metadata
         )
 
-    def deploy(self, data: bytes, device: torch.device) -> None:
-        """Load weights for inference only, with each normalisation folded into the convolution before it."""
-        self.load_state_dict(safetensors.torch.load(data))
-        self.eval().requires_grad_(False)
-        for module in list(self.modules()):
+    @classmethod
+    def from_state(cls: type[_Network], state: Mapping[str, Tensor]) -> _Network:
+        network = cls()
+        network.load_state_dict(state)
+        return network
+
+    @classmethod
+    def from_safetensors(cls: type[_Network], data: bytes) -> _Network:
+        """For inference only, with each normalisation folded into the convolution before it."""
+        network = cls.from_state(safetensors.torch.load(data)).eval().requires_grad_(False)
+        for module in list(network.modules()):
             for (first, conv), (second, norm) in pairwise(list(module.named_children())):
                 if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
                     setattr(module, first, nn.utils.fuse_conv_bn_eval(conv, norm))
                     setattr(module, second, nn.Identity())
-        self.to(device)
-
-
-def choose_device(name: str | None) -> torch.device:
-    """`None` or "auto" is CUDA where there is one, and the CPU otherwise."""
-    if name in (None, "auto"):
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    known = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    if name not in known and f"{name}:0" not in known:
-        raise ValueError(f"device {name!r} is not available here. Use auto or {' or '.join(known)}.")
-    return torch.device(str(name))
-
-
-@contextmanager
-def true_float32() -> Iterator[None]:
-    """cuDNN would otherwise round to TF32, which is not the arithmetic that was calibrated."""
-    with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        yield
+        return network

@@ -6,24 +6,15 @@ of the object, so one matcher serves any mesh.
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from purse_ros.network.grid import STRIDE
 from purse_ros.network.layers import Network, add_upsampled, conv_norm
-from purse_ros.network.model import STRIDE
-from purse_ros.rendering.mesh import Mesh
-from purse_ros.rendering.renderer import PLAIN, Canvas, Finish
 
 REACH = 3  # cells each way, within which features are compared
 _WINDOW = 2 * REACH + 1
-
-
-class Sketch(NamedTuple):
-    image: np.ndarray  # (S,S,8): colour, normal, "on the object" and "colour is known"
-    shown: np.ndarray  # (h,w): does the cell lie on the object? Cell i is pixel STRIDE * i.
-    points: np.ndarray  # (h,w,3): the surface point there, in the camera's frame
 
 
 class Matches(NamedTuple):
@@ -32,22 +23,6 @@ class Matches(NamedTuple):
     visible: Tensor  # (B,h,w) logits: does the crop show that point nearby?
     presence: Tensor  # (B,) logits: does the crop show the object at about this pose?
     similarities: tuple[Tensor, Tensor]  # (B,_WINDOW²,·,·) at STRIDE and at twice that
-
-
-def sketch(mesh: Mesh, pose: np.ndarray, matrix: np.ndarray, size: int, finish: Finish | None) -> Sketch:
-    """With no `finish`, the colours count as unknown."""
-    canvas = Canvas(matrix, size, size)
-    canvas.draw(mesh, pose, finish or PLAIN)
-    pixels, colors, normals, _ = canvas.surface(0)
-    image = np.zeros((size * size, 8), np.float32)
-    known = np.full(len(pixels), float(finish is not None))
-    image[pixels] = np.column_stack(
-        [(4 * colors - 1.8) * known[:, None], normals, np.ones(len(pixels)), known]
-    )
-    nearness = canvas.inverse_depth[::STRIDE, ::STRIDE]
-    rows, columns = np.indices(nearness.shape) * STRIDE
-    rays = np.stack([columns, rows, np.ones_like(rows)], axis=-1) @ np.linalg.inv(matrix).T
-    return Sketch(image.reshape(size, size, 8), nearness > 0, rays / np.maximum(nearness, 1e-3)[..., None])
 
 
 def _layers(*widths: int, stride: int = 1) -> nn.Sequential:
@@ -78,9 +53,9 @@ def _similarities(first: Tensor, second: Tensor) -> Tensor:
     count, channels, height, width = first.shape
     wide = width + 2 * REACH
     padded = functional.pad(second.permute(0, 2, 3, 1), (0, 0, REACH, REACH, REACH, REACH))
-    bands = torch.stack([padded[:, row : row + height] for row in range(_WINDOW)], 2).flatten(2, 3)
+    rows, columns, steps = (torch.arange(size, device=first.device) for size in (height, width, _WINDOW))
+    bands = padded.index_select(1, (rows[:, None] + steps).flatten()).view(count, height, -1, channels)
     products = first.permute(0, 2, 3, 1) @ bands.transpose(2, 3)  # (B,h,w,_WINDOW * wide)
-    columns, steps = torch.arange(width, device=first.device), torch.arange(_WINDOW, device=first.device)
     near = (columns[:, None, None] + steps[:, None] * wide + steps).flatten(1)
     return products.gather(3, near.expand(count, height, -1, -1)).permute(0, 3, 1, 2) * channels**-0.5
 
@@ -102,9 +77,10 @@ class Matcher(Network):
 
     def forward(self, crops: Tensor, sketches: Tensor) -> Matches:
         """(B,S,S,3) uint8 against (n·B,S,S,8): sketch i is compared with crop i mod B."""
-        repeats = len(sketches) // len(crops)
-        seen = [torch.cat([part] * repeats) for part in self.crop((crops - 115.0) / 60)]
-        drawn = self.sketch(sketches)
+        repeats, dtype = len(sketches) // len(crops), self.cell_head.weight.dtype
+        seen = self.crop((crops.to(dtype) - 115) / 60)
+        seen = seen if repeats == 1 else [torch.cat([part] * repeats) for part in seen]
+        drawn = self.sketch(sketches.to(dtype))
         near, far = _similarities(drawn[2], seen[2]), _similarities(drawn[3], seen[3])
         fine = self.from_fine(torch.cat([near, drawn[0], seen[0]], 1)).relu_()
         coarse = self.from_coarse(torch.cat([far, drawn[1], seen[1]], 1)) + self.down(fine)

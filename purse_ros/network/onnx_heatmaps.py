@@ -1,13 +1,13 @@
 """A user's own heatmap network, run by ONNX Runtime on the CPU."""
 
 import numpy as np
-import onnxruntime
 import torch
 
 from purse_ros.bundle import OnnxSettings
 from purse_ros.network.decoding import decode_heatmaps
-from purse_ros.network.inference import Reading
-from purse_ros.network.model import CELL_OFFSET, STRIDE
+from purse_ros.network.grid import CELL_OFFSET, STRIDE
+from purse_ros.network.int8_engine import open_session
+from purse_ros.network.reading import Reading
 from purse_ros.network.views import Pyramid
 
 _MAX_SIDE = 2048
@@ -19,12 +19,10 @@ _FLOOR = (
 class OnnxHeatmaps:
     """It takes one float32 image (1,3,H,W), and its first output is a heatmap for each keypoint, (1,K,h,w)."""
 
-    def __init__(self, model: bytes, settings: OnnxSettings, keypoints: int) -> None:
-        self._settings, options = settings, onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    def __init__(self, model: bytes, settings: OnnxSettings, keypoints: int, threads: int = 1) -> None:
+        self._settings = settings
         try:
-            self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+            self._session = open_session(model, threads)
         except Exception as error:  # ONNX Runtime's errors share no other base.
             raise ValueError(f"ONNX Runtime cannot load it: {' '.join(str(error).split())}") from error
         inputs = self._session.get_inputs()
@@ -50,10 +48,10 @@ class OnnxHeatmaps:
         if not self._settings.logits:
             peaks = heatmaps.max(axis=(2, 3), keepdims=True).clip(min=1e-30)
             heatmaps = np.log((heatmaps.clip(min=0) / peaks - _FLOOR).clip(min=1e-12))
-        peaks, moments, values = (part[0] for part in decode_heatmaps(torch.from_numpy(heatmaps).float()))
+        keypoints = decode_heatmaps(torch.from_numpy(heatmaps).double())[0].numpy()
         to_cells = np.array([[1, 0, -CELL_OFFSET], [0, 1, -CELL_OFFSET], [0, 0, STRIDE]]) / STRIDE
         view = view @ _resizing(np.array(heatmaps.shape[:1:-1]), extent) @ to_cells
-        return Reading(index, view, None, peaks, moments, values)
+        return Reading(index, view, None, keypoints)
 
     def _run(self, rgb: np.ndarray) -> np.ndarray:
         settings = self._settings

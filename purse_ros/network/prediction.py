@@ -13,10 +13,11 @@ from purse_ros.bundle import ObjectModel
 from purse_ros.conformal.scores import Ellipses, PoseBall, UnitSet
 from purse_ros.geometry.camera import project
 from purse_ros.geometry.pnp import PoseFit
-from purse_ros.network.inference import Reading
+from purse_ros.network.reading import Reading
 from purse_ros.network.refinement import Match
 
 _WIDENING_POWER = 2.4  # The pose score's scales grow as 1 / confidence to this power.
+_LEAST_DISCORD = 0.05  # Closer agreement is luck, and says nothing more of the depth.
 _MAX_WIDENING = 200.0  # By then a set says nothing.
 
 
@@ -34,7 +35,7 @@ class Prediction:
             return UnitSet(self.reading.balls())
         if score == "vote":
             return UnitSet(self.reading.voted_ellipses())
-        peaks, moments = self.reading.ellipses()
+        peaks, moments = self.reading.ellipses
         if score == "ellipse":
             return UnitSet(Ellipses(peaks, moments))
         # The heatmaps' second moments about the fitted pose's keypoints, so that this pose is always a member.
@@ -44,7 +45,7 @@ class Prediction:
         turn, shift = np.sqrt(self.fit.covariance.diagonal().reshape(2, 3).sum(axis=1))
         away = np.linalg.norm(self.fit.rotation @ self.model.center + self.fit.translation)
         angle = 1.7 * turn**0.5
-        distance = 10.5 * away * (shift / away) ** 0.75 * self.discord**0.5
+        distance = 10.5 * away * (shift / away) ** 0.75 * max(self.discord, _LEAST_DISCORD) ** 0.5
         widening = min(self.confidence**-_WIDENING_POWER, _MAX_WIDENING)
         ball = PoseBall(self.fit.rotation, self.fit.translation, widening * angle, widening * distance)
         return UnitSet(Ellipses(centers, shapes * (6 * widening) ** 2), ball)
@@ -58,7 +59,7 @@ class Prediction:
 
 def predict(model: ObjectModel, matrix: np.ndarray, reading: Reading, match: Match) -> Prediction:
     fit = match.fit
-    gaps = reading.ellipses().centers - project(model.keypoints, fit.rotation, fit.translation, matrix)
+    gaps = reading.ellipses.centers - project(model.keypoints, fit.rotation, fit.translation, matrix)
     diameter = matrix[0, 0] * model.diameter / (fit.rotation[2] @ model.center + fit.translation[2])
     discord = float(max(0.01, np.linalg.norm(gaps, axis=1).mean() / diameter))
     # The log odds that the object is there, by the word of both networks. A user's own has no word on that.

@@ -1,19 +1,21 @@
 """Sharpening poses: sketch the mesh where it is thought to be, match the sketch to the frame, and fit again."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-import torch
-from scipy.special import expit
+from numba import njit
 
-from purse_ros.bundle import MATCHER, Bundle, ObjectModel
+from purse_ros.bundle import MATCH, ObjectModel
 from purse_ros.geometry.pnp import Observations, PoseFit, refine_pose
-from purse_ros.network.layers import true_float32
-from purse_ros.network.matcher import Matcher, Sketch, sketch
-from purse_ros.network.model import STRIDE
-from purse_ros.network.views import Pyramid, view_of_points
+from purse_ros.network.engine import Engine
+from purse_ros.network.grid import STRIDE
+from purse_ros.network.sketch import PADDING, SIZE, Sketch, sketch
+from purse_ros.network.views import Pyramid, camera_of_points, view_of_camera
 from purse_ros.rendering.renderer import PLAIN
+from purse_ros.threads import spread
 
 _FEWEST_CELLS = 6
 _NEAREST = 0.1  # diameters from the camera
@@ -26,43 +28,45 @@ class Match(NamedTuple):
     presence: float  # a logit
 
 
+class _Drawn(NamedTuple):
+    model: ObjectModel
+    guess: PoseFit
+    picture: Sketch
+    intrinsics: np.ndarray  # of the crop's own camera
+    turn: np.ndarray  # from that camera's frame to the real one's
+
+
 class Refiner:
-    def __init__(self, bundle: Bundle, device: torch.device) -> None:
-        self._settings, self._device, self._matcher = bundle.settings, device, Matcher()
-        self._matcher.deploy(bundle.networks[MATCHER], device)
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._each = engine, partial(spread, engine.guess_threads)
 
     def __call__(
-        self, frame: Pyramid, guesses: list[tuple[ObjectModel, PoseFit]], matrix: np.ndarray
+        self, frame: Pyramid, guesses: Sequence[tuple[ObjectModel, PoseFit]], matrix: np.ndarray
     ) -> list[Match | None]:
         """One round for each guess. `None` for one that cannot be drawn, as when it holds the camera."""
-        size, drawn = self._settings.crop_size, {}
-        guesses = [(model, snapped(model, fit)) for model, fit in guesses]
-        for number, (model, fit) in enumerate(guesses):
-            if not _in_front(model, fit):
-                continue
-            view = view_of_points(model.hull @ fit.rotation.T + fit.translation, matrix, self._settings)
-            # The crop's own camera is the frame's, turned.
-            _, intrinsics, turn, *_ = cv2.RQDecomp3x3(np.linalg.inv(view) @ matrix)
-            pose = turn @ np.column_stack([fit.rotation, fit.translation])
-            finish = PLAIN if model.mesh.has_colors else None
-            picture = sketch(model.mesh, pose, intrinsics / intrinsics[2, 2], size, finish)
-            if np.count_nonzero(picture.shown) >= _FEWEST_CELLS:
-                drawn[number] = (frame.crop(view, size), picture, intrinsics @ turn, turn)
-        matches: list[Match | None] = [None] * len(guesses)
-        if drawn:
-            images = zip(*((crop, picture.image) for crop, picture, *_ in drawn.values()), strict=True)
-            with true_float32():
-                output = self._matcher(
-                    *(torch.from_numpy(np.stack(each)).to(self._device) for each in images)
-                )
-                cells = torch.cat([output.flow, output.whiteners, output.visible[:, None]], 1)
-            for number, found, presence in zip(
-                drawn, cells.double().cpu().numpy(), output.presence.tolist(), strict=True
-            ):
-                (model, guess), (_, picture, projection, turn) = guesses[number], drawn[number]
-                fit = _fit(model, guess, picture, projection, turn, found)
-                matches[number] = Match(fit, presence) if _in_front(model, fit) else None
-        return matches
+        drawings = list(self._each(self._draw, guesses))
+        if not (drawn := [each for each in drawings if each]):
+            return drawings
+        views = [view_of_camera(each.intrinsics, each.turn, matrix) for each in drawn]
+        crops = frame.crops(views, SIZE)
+        (rows,) = self._engine.run(MATCH, crops, [each.picture.image for each in drawn])
+        matches = self._each(_fit, drawn, rows)
+        return [each and next(matches) for each in drawings]
+
+    def warm_up(self, frame: Pyramid, guesses: Sequence[tuple[ObjectModel, PoseFit]]) -> None:
+        self._engine.warm_up(MATCH, frame.crops([np.eye(3)], SIZE), np.zeros((1, SIZE, SIZE, 8), np.float32))
+        self(frame, guesses, np.eye(3))
+
+    def _draw(self, guess: tuple[ObjectModel, PoseFit]) -> _Drawn | None:
+        model, fit = guess[0], snapped(*guess)
+        if not _in_front(model, fit):
+            return None
+        intrinsics, turn = camera_of_points(model.hull @ fit.rotation.T + fit.translation, SIZE, PADDING)
+        pose = turn.T @ np.column_stack([fit.rotation, fit.translation])
+        finish = PLAIN if model.mesh.has_colors else None
+        picture = sketch(model.mesh, pose, intrinsics, SIZE, finish)
+        enough = np.count_nonzero(picture.shown) >= _FEWEST_CELLS
+        return _Drawn(model, fit, picture, intrinsics, turn) if enough else None
 
 
 def snapped(model: ObjectModel, fit: PoseFit) -> PoseFit:
@@ -73,26 +77,41 @@ def snapped(model: ObjectModel, fit: PoseFit) -> PoseFit:
     rotation = cv2.Rodrigues(np.rint(cv2.Rodrigues(fit.rotation)[0] / _GRID) * _GRID)[0]
     step = _GRID * model.diameter
     center = np.rint((fit.rotation @ model.center + fit.translation) / step) * step
-    return fit._replace(rotation=rotation, translation=center - rotation @ model.center)
+    return PoseFit(rotation, center - rotation @ model.center, fit.covariance, fit.misfit)
 
 
 def _in_front(model: ObjectModel, fit: PoseFit) -> bool:
-    points = np.vstack([model.hull, model.keypoints])
-    return bool((points @ fit.rotation[2] + fit.translation[2]).min() > _NEAREST * model.diameter)
+    depth = min((model.hull @ fit.rotation[2]).min(), (model.keypoints @ fit.rotation[2]).min())
+    return bool(depth + fit.translation[2] > _NEAREST * model.diameter)
 
 
-def _fit(
-    model: ObjectModel,
-    guess: PoseFit,
-    picture: Sketch,
-    projection: np.ndarray,
-    turn: np.ndarray,
-    cells: np.ndarray,
-) -> PoseFit:
-    rows, columns = np.nonzero(picture.shown)
-    dx, dy, a, b, c, logits = cells[:, rows, columns]
-    visible, pixels = expit(logits) + 1e-6, STRIDE * np.column_stack([columns, rows])
-    points = (picture.points[rows, columns] @ turn - guess.translation) @ guess.rotation
-    whiteners = (0.5 * np.sqrt(visible) * [a, b, 0 * a, c]).T.reshape(-1, 2, 2)
-    observed = Observations(points, pixels + _OVERSHOOT * np.column_stack([dx, dy]), whiteners)
-    return refine_pose(observed, projection, guess.rotation, guess.translation, model.center)
+def _fit(drawn: _Drawn, row: np.ndarray) -> Match | None:
+    model, guess, picture, intrinsics, turn = drawn
+    points, pixels, whiteners = _matched(
+        picture.shown, picture.points, row[1:].reshape(6, *picture.shown.shape)
+    )
+    observed = Observations((points @ turn.T - guess.translation) @ guess.rotation, pixels, whiteners)
+    fit = refine_pose(observed, intrinsics @ turn.T, guess.rotation, guess.translation, model.center)
+    return Match(fit, float(row[0])) if _in_front(model, fit) else None
+
+
+@njit(cache=True, nogil=True)
+def _matched(shown: np.ndarray, surface: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For each cell on the object: its point, the crop's pixel that shows it, and that pixel's whitener."""
+    count = shown.sum()
+    points, pixels, whiteners = np.empty((count, 3)), np.empty((count, 2)), np.zeros((count, 2, 2))
+    k = 0
+    for row in range(shown.shape[0]):
+        for column in range(shown.shape[1]):
+            if shown[row, column]:
+                dx, dy, a, b, c, visible = cells[:, row, column]
+                weight = 0.5 * np.sqrt(1 / (1 + np.exp(-np.float64(visible))) + 1e-6)
+                points[k, 0], points[k, 1], points[k, 2] = surface[row, column]
+                pixels[k, 0], pixels[k, 1] = STRIDE * column + _OVERSHOOT * dx, STRIDE * row + _OVERSHOOT * dy
+                whiteners[k, 0, 0], whiteners[k, 0, 1], whiteners[k, 1, 1] = (
+                    weight * a,
+                    weight * b,
+                    weight * c,
+                )
+                k += 1
+    return points, pixels, whiteners

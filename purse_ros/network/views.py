@@ -3,31 +3,52 @@
 A view is the homography (3,3) from a crop's pixels to the frame's.
 """
 
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
 import cv2
 import numpy as np
+from numba import njit
 
 from purse_ros.bundle import NetworkSettings
-from purse_ros.network.boxes import bounding_square
 
 _EDGE_MIDPOINTS = np.array([[-0.5, 0], [0.5, 0], [0, -0.5], [0, 0.5]])
 
 
+@njit(cache=True, error_model="numpy")
 def turn_towards(direction: np.ndarray) -> np.ndarray:
     """The least rotation that takes the optical axis to `direction`."""
-    x, y, z = direction / np.linalg.norm(direction)
+    x, y, z = direction / np.sqrt((direction * direction).sum())
     return np.array(
-        [[1 - x * x / (1 + z), -x * y / (1 + z), x], [-x * y / (1 + z), 1 - y * y / (1 + z), y], [-x, -y, z]]
+        ((1 - x * x / (1 + z), -x * y / (1 + z), x), (-x * y / (1 + z), 1 - y * y / (1 + z), y), (-x, -y, z))
     )
 
 
+@njit(cache=True, error_model="numpy")
+def camera_of_points(points: np.ndarray, size: int, padding: float) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix and the turn of the camera whose crop frames camera-frame points (N,3), all in front."""
+    sight = np.zeros(3)
+    for x, y, z in points:
+        length = np.sqrt(x * x + y * y + z * z)
+        sight[0], sight[1], sight[2] = sight[0] + x / length, sight[1] + y / length, sight[2] + z / length
+    turn, low, high = turn_towards(sight), np.full(2, np.inf), np.full(2, -np.inf)
+    for x, y, z in points:
+        depth = max(x * turn[0, 2] + y * turn[1, 2] + z * turn[2, 2], 1e-6)
+        for axis in range(2):
+            slope = (x * turn[0, axis] + y * turn[1, axis] + z * turn[2, axis]) / depth
+            low[axis], high[axis] = min(low[axis], slope), max(high[axis], slope)
+    focal = size / (padding * max(high[0] - low[0], high[1] - low[1]))
+    u, v = (size - 1 - focal * (low[0] + high[0])) / 2, (size - 1 - focal * (low[1] + high[1])) / 2
+    return np.array(((focal, 0.0, u), (0.0, focal, v), (0.0, 0.0, 1.0))), turn
+
+
+def view_of_camera(intrinsics: np.ndarray, turn: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    return matrix @ turn @ np.linalg.inv(intrinsics)
+
+
 def view_of_points(points: np.ndarray, matrix: np.ndarray, settings: NetworkSettings) -> np.ndarray:
-    """The view that frames camera-frame points (N,3), all in front of the camera."""
-    turn = turn_towards((points / np.linalg.norm(points, axis=1, keepdims=True)).mean(axis=0))
-    turned = points @ turn
-    u, v, side = bounding_square(turned[:, :2] / np.maximum(turned[:, 2:], 1e-6))
-    pitch = side * settings.crop_padding / settings.crop_size
-    corner = pitch * (settings.crop_size - 1) / 2
-    return matrix @ turn @ np.array([[pitch, 0, u - corner], [0, pitch, v - corner], [0, 0, 1]])
+    return view_of_camera(*camera_of_points(points, settings.crop_size, float(settings.crop_padding)), matrix)
 
 
 def view_of_box(box: np.ndarray, matrix: np.ndarray, settings: NetworkSettings) -> np.ndarray:
@@ -42,25 +63,38 @@ def to_frame(view: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return mapped, (view[:2, :2] - mapped[:, :, None] * view[2, :2]) / rays[:, 2, None, None]
 
 
-def box_of_view(view: np.ndarray, size: int) -> np.ndarray:
-    """The centre and side of the crop in the frame."""
-    centers, jacobians = to_frame(view, np.full((1, 2), (size - 1) / 2))
-    return np.append(centers[0], size * np.sqrt(abs(np.linalg.det(jacobians[0]))))
+def level_of(view: np.ndarray, width: int) -> int:
+    """How often a frame is halved for this crop, so that a crop of a large object does not alias."""
+    _, (((a, b), (c, d)),) = to_frame(view, np.full((1, 2), (width - 1) / 2))
+    return int(min(math.log2(max(abs(a * d - b * c), 1.0)) / 2 + 0.2, 6))
 
 
 class Pyramid:
-    """A frame with its halvings, so that a crop of a large object does not alias."""
+    """A frame with its halvings. Several threads may crop it at once."""
 
     def __init__(self, rgb: np.ndarray) -> None:
-        self.rgb, self._levels = rgb, [rgb]
+        self.rgb, self._levels = rgb, {0: rgb}
+
+    def shrunk(self, sizes: Sequence[Sequence[int]]) -> Iterator[Any]:
+        """At each (width, height), as a batch of one. Each is made from the one before."""
+        image = self.rgb
+        for size in sizes:
+            image = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+            yield image[None]
+
+    def crops(self, views: Sequence[np.ndarray], size: int) -> Any:
+        return [self.crop(view, size) for view in views]
 
     def crop(self, view: np.ndarray, size: int | tuple[int, int]) -> np.ndarray:
         """`size` is a square's side, or a width and a height."""
         width, height = (size, size) if isinstance(size, int) else size
-        level = int(np.clip(np.log2(box_of_view(view, width)[2] / width) + 0.2, 0, 6))
-        while len(self._levels) <= level:
-            self._levels.append(cv2.pyrDown(self._levels[-1]))
-        warp = np.diag([1.0, 1.0, 2.0**level]) @ view
+        level = level_of(view, width)
+        warp = view * [[1], [1], [2**level]]
         return cv2.warpPerspective(
-            self._levels[level], warp, (width, height), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+            self._level(level), warp, (width, height), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         )
+
+    def _level(self, level: int) -> np.ndarray:
+        if level not in self._levels:
+            self._levels[level] = cv2.pyrDown(self._level(level - 1))
+        return self._levels[level]

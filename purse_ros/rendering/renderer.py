@@ -48,7 +48,8 @@ class Canvas(DepthBuffer):
             points, mesh.faces, faces, pixels, self.owner.shape[1], self.intrinsics
         )
         normals = _normals(mesh.corner_normals, np.linalg.inv(pose[:3, :3]), faces, weights, sides)
-        return pixels, surface_colors(mesh, faces, weights) * finish.gain + finish.offset, normals, rays
+        colors = surface_colors(mesh, faces, weights)
+        return pixels, colors if finish is PLAIN else colors * finish.gain + finish.offset, normals, rays
 
     def shade(self, image: np.ndarray, lighting: Lighting) -> None:
         """Paint what was drawn onto `image`, (H,W,3) float32."""
@@ -71,7 +72,7 @@ def surface_colors(mesh: Mesh, faces: np.ndarray, weights: np.ndarray) -> np.nda
     return _albedo(mesh.faces, mesh.colors, mesh.uv, mesh.face_textures, mesh.textures, faces, weights)
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _intersect(
     points: np.ndarray,
     faces: np.ndarray,
@@ -101,26 +102,26 @@ def _intersect(
     return weights, sides, rays
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _normals(
     corner_normals: np.ndarray, inverse: np.ndarray, shown: np.ndarray, weights: np.ndarray, sides: np.ndarray
 ) -> np.ndarray:
     """Unit normals in the camera's frame, on its side of the surface. They map by the pose's inverse, transposed."""
-    normals = np.zeros((len(shown), 3))
+    normals = np.empty((len(shown), 3))
+    (a, b, c), (d, e, f), (g, h, k) = inverse[0], inverse[1], inverse[2]
     for i in range(len(shown)):
-        for axis in range(3):
-            part = 0.0
-            for corner in range(3):
-                part += weights[i, corner] * corner_normals[shown[i], corner, axis]
-            for row in range(3):
-                normals[i, row] += part * inverse[axis, row]
-        scale = sides[i] / np.sqrt(normals[i, 0] ** 2 + normals[i, 1] ** 2 + normals[i, 2] ** 2 + 1e-30)
-        for row in range(3):
-            normals[i, row] *= scale
+        x = y = z = 0.0
+        for corner in range(3):
+            x += weights[i, corner] * corner_normals[shown[i], corner, 0]
+            y += weights[i, corner] * corner_normals[shown[i], corner, 1]
+            z += weights[i, corner] * corner_normals[shown[i], corner, 2]
+        x, y, z = a * x + d * y + g * z, b * x + e * y + h * z, c * x + f * y + k * z
+        scale = sides[i] / np.sqrt(x * x + y * y + z * z + 1e-30)
+        normals[i, 0], normals[i, 1], normals[i, 2] = scale * x, scale * y, scale * z
     return normals
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _albedo(
     faces: np.ndarray,
     colors: np.ndarray,
@@ -130,26 +131,25 @@ def _albedo(
     shown: np.ndarray,
     weights: np.ndarray,
 ) -> np.ndarray:
-    albedo = np.zeros((len(shown), 3))
+    albedo = np.empty((len(shown), 3))
     size = textures.shape[1]
     for i in range(len(shown)):
-        u = v = 0.0
-        for corner in range(3):
-            vertex, weight = faces[shown[i], corner], weights[i, corner]
-            u, v = u + weight * uv[vertex, 0], v + weight * uv[vertex, 1]
-            for channel in range(3):
-                albedo[i, channel] += weight * (
-                    1.0 if np.isnan(colors[vertex, 0]) else colors[vertex, channel]
-                )
+        a, b, c = faces[shown[i], 0], faces[shown[i], 1], faces[shown[i], 2]
+        at_a, at_b, at_c = weights[i, 0], weights[i, 1], weights[i, 2]
+        for channel in range(3):
+            color = at_a * colors[a, channel] + at_b * colors[b, channel] + at_c * colors[c, channel]
+            albedo[i, channel] = 1.0 if np.isnan(color) else color
         texture = face_textures[shown[i]]
         if texture >= 0:
+            u = at_a * uv[a, 0] + at_b * uv[b, 0] + at_c * uv[c, 0]
+            v = at_a * uv[a, 1] + at_b * uv[b, 1] + at_c * uv[c, 1]
             row, column = int(np.floor((1 - v) * size)) % size, int(np.floor(u * size)) % size
             for channel in range(3):
                 albedo[i, channel] *= textures[texture, row, column, channel] / 255
     return albedo
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True)
 def _phong(
     albedo: np.ndarray,
     normals: np.ndarray,

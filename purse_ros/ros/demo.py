@@ -1,12 +1,9 @@
 """The demo: three ROS processes, and a referee that knows the truth."""
 
 import os
-import subprocess
-import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +19,7 @@ from purse_ros.evaluation.picture import draw_sets, save_sheet
 from purse_ros.frames import decode_image
 from purse_ros.msg import Purse, PurseArray
 from purse_ros.ros.messages import nanoseconds, read_poses, read_purse, read_samples
+from purse_ros.ros.processes import keep_on_loopback, started
 from purse_ros.ros.running import ros_context
 
 _PATIENCE_SECONDS = 600  # The first start compiles the kernels.
@@ -68,13 +66,13 @@ class Referee(Node):
 
 
 def run_demo(sets: int, epsilon: float, picture: Path) -> None:
-    _keep_on_loopback()
+    keep_on_loopback()
     (model,) = Bundle.load(DEMO_BUNDLE).objects
     ros_args = ["--ros-args", "-r", f"__ns:=/purse_demo_{os.getpid()}"]  # away from any real robot's topics
     node_args = ["-p", f"bundle:='{DEMO_BUNDLE}'", "-p", f"epsilon:={epsilon:.12f}", "-p", "simulated:=true"]
     with ros_context(ros_args), ExitStack() as stack:
         referee = Referee(model.bop_id)
-        start = partial(_process, ros_args)
+        start = partial(started, ros_args)
         processes = {
             name: stack.enter_context(start(name, *args))
             for name, args in [("node", node_args), ("example_planner", [])]
@@ -101,27 +99,3 @@ def run_demo(sets: int, epsilon: float, picture: Path) -> None:
         if referee.panels:
             save_sheet(picture, referee.panels)
             print(f"Saved {picture}")
-
-
-def _keep_on_loopback() -> None:
-    for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "ROS_LOCALHOST_ONLY"):
-        os.environ.pop(name, None)
-    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-    if os.environ.get("ROS_DISTRO") == "humble":  # It has only the older setting.
-        os.environ["ROS_LOCALHOST_ONLY"] = "1"
-
-
-@contextmanager
-def _process(ros_args: list[str], module: str, *args: str) -> Iterator[subprocess.Popen]:
-    environment = {**os.environ, "RCUTILS_CONSOLE_OUTPUT_FORMAT": f"    [{module}] {{message}}"}
-    # Started away from the working folder, where a source tree could hide the installed package.
-    command = [sys.executable, "-m", f"purse_ros.ros.{module}", *ros_args, *args]
-    with subprocess.Popen(command, env=environment, cwd=Path(__file__).parents[2]) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
-            try:
-                process.wait(10)
-            except subprocess.TimeoutExpired:
-                process.kill()

@@ -41,8 +41,12 @@ def read_vectors(vectors: Sequence[Vector3]) -> np.ndarray:
     return np.array([(vector.x, vector.y, vector.z) for vector in vectors]).reshape(-1, 3)
 
 
+def read_flat_poses(numbers: ArrayLike) -> Pose:
+    return _from_rows(np.reshape(numbers, (-1, 7)))
+
+
 def read_samples(message: msg.Purse) -> Pose:
-    return _from_rows(np.reshape(message.samples, (-1, 7)))
+    return read_flat_poses(message.samples)
 
 
 def read_purse(message: msg.Purse) -> Purse:
@@ -54,11 +58,24 @@ def read_purse(message: msg.Purse) -> Purse:
 
 def pose_message(pose: Pose | None) -> PoseMessage:
     """No pose becomes NaN, which cannot be taken for the identity."""
-    return _pose_of([np.nan] * 7) if pose is None else pose_messages((pose[0][None], pose[1][None]))[0]
+    return _each_pose([pose])[0]
+
+
+def _each_pose(poses: Sequence[Pose | None]) -> list[PoseMessage]:
+    """In one conversion, which takes as long for one rotation as for a hundred."""
+    known = [pose for pose in poses if pose is not None]
+    rotations, translations = (np.array([pose[part] for pose in known]) for part in range(2))
+    messages = iter(pose_messages((rotations, translations.reshape(-1, 3))))
+    return [_pose_of([np.nan] * 7) if pose is None else next(messages) for pose in poses]
 
 
 def pose_messages(poses: Pose) -> list[PoseMessage]:
     return [_pose_of(row) for row in _to_rows(*poses).tolist()]
+
+
+def flat_poses(rotations: np.ndarray, translations: np.ndarray) -> array:
+    """(N,3,3) and (N,3) as x y z qx qy qz qw for each."""
+    return floats(_to_rows(rotations, translations))
 
 
 def guarantee_message(guarantee: Guarantee) -> msg.Guarantee:
@@ -76,20 +93,23 @@ def guarantee_message(guarantee: Guarantee) -> msg.Guarantee:
 
 def purse_message(estimate: Estimate) -> msg.Purse:
     purse, cut = estimate.purse, estimate.purse.cut or PoseCut(np.eye(3), np.zeros(3), np.inf, np.inf)
+    bounds = estimate.bounds
+    witnesses = (bounds.rotation_witness, bounds.translation_witness) if bounds else (None, None)
+    pose, cut_pose, *farthest = _each_pose([estimate.pose, (cut.rotation, cut.translation), *witnesses])
     return msg.Purse(
         object_name=estimate.name,
         status=msg.Purse.OK if estimate.pose else msg.Purse.EMPTY if estimate.empty else msg.Purse.NO_SAMPLE,
         guarantee=guarantee_message(estimate.guarantee),
         confidence=float(estimate.confidence),
-        estimate=pose_message(estimate.pose),
-        bounds=_bounds_message(estimate.bounds, len(purse.symmetries) > 1),
-        samples=floats(_to_rows(*estimate.samples)),
+        estimate=pose,
+        bounds=_bounds_message(bounds, len(purse.symmetries) > 1, farthest),
+        samples=flat_poses(*estimate.samples),
         symmetries=floats(purse.symmetries),
         camera_matrix=purse.camera_matrix.flatten(),
         keypoints=floats(purse.points),
         centers=floats(purse.centers),
         shapes=floats(purse.shapes),
-        cut_pose=pose_message((cut.rotation, cut.translation)),
+        cut_pose=cut_pose,
         cut_angle=float(cut.angle),
         cut_distance=float(cut.distance),
         hull=floats(estimate.model.hull),
@@ -103,7 +123,7 @@ def failure_message(name: str, reason: str) -> msg.Purse:
         guarantee=msg.Guarantee(reason=reason, coverage=np.nan, coverage_lower_limit=np.nan),
         confidence=np.nan,
         estimate=pose_message(None),
-        bounds=_bounds_message(None, False),
+        bounds=_bounds_message(None, False, _each_pose([None, None])),
     )
 
 
@@ -136,7 +156,7 @@ def floats(values: ArrayLike) -> array:
     return array("d", np.asarray(values, float).tobytes())
 
 
-def _bounds_message(bounds: Bounds | None, modulo_symmetry: bool) -> msg.Bounds:
+def _bounds_message(bounds: Bounds | None, modulo_symmetry: bool, witnesses: list[PoseMessage]) -> msg.Bounds:
     low, high = (bounds.box_min, bounds.box_max) if bounds else (np.full(3, -np.inf), np.full(3, np.inf))
     return msg.Bounds(
         rotation=float(bounds.rotation if bounds else np.inf),
@@ -144,8 +164,8 @@ def _bounds_message(bounds: Bounds | None, modulo_symmetry: bool) -> msg.Bounds:
         modulo_symmetry=modulo_symmetry,
         rotation_attained=float(bounds.rotation_attained if bounds else 0),
         translation_attained=float(bounds.translation_attained if bounds else 0),
-        rotation_witness=pose_message(bounds.rotation_witness if bounds else None),
-        translation_witness=pose_message(bounds.translation_witness if bounds else None),
+        rotation_witness=witnesses[0],
+        translation_witness=witnesses[1],
         box_min=Point(**dict(zip("xyz", low.tolist(), strict=True))),
         box_max=Point(**dict(zip("xyz", high.tolist(), strict=True))),
     )

@@ -19,7 +19,17 @@ from purse_ros.ros.transforms import HAS_TF, Transforms
 from purse_ros.ros.truth import Truth
 from purse_ros.ros.worker import Worker
 
-_ESTIMATOR_SETTINGS = ("bundle", "epsilon", "device", "score", "per_keypoint", "samples", "simulated")
+_ESTIMATOR_SETTINGS = (
+    "bundle",
+    "epsilon",
+    "device",
+    "precision",
+    "threads",
+    "score",
+    "per_keypoint",
+    "samples",
+    "simulated",
+)
 _JUMP_BACK = JumpThreshold(min_forward=None, min_backward=Duration(nanoseconds=-1), on_clock_change=True)
 
 
@@ -32,7 +42,7 @@ class PurseNode(ManagedNode):
             self.start()
 
     def configure(self, undo: ExitStack) -> None:
-        # PyTorch takes seconds to import, and Ctrl-C is handled only from here on.
+        # The networks' libraries are slow to import, and Ctrl-C is handled only from here on.
         from purse_ros.estimator import Estimator
         from purse_ros.monitor import Monitor
 
@@ -78,7 +88,7 @@ class PurseNode(ManagedNode):
         self.get_logger().info(
             f"Looking for {', '.join(estimator.guarantees)} in the {'rectified' if camera.rectified else 'raw'} "
             f"images on {camera.images.topic}, at epsilon {estimator.rule.epsilon}, "
-            f"on {estimator.predictor.device}."
+            f"on {estimator.predictor.engine.device} in {estimator.predictor.precision}."
         )
 
     def _set_promise(self, epsilon: float, delta: float) -> None:

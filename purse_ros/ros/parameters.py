@@ -28,6 +28,8 @@ PARAMETERS: dict[str, tuple[Any, tuple[Any, Any] | None, str]] = {
     "per_keypoint": (False, None, "Calibrate each keypoint alone."),
     "samples": (100, (0, 10_000), "Pose samples in each published set."),
     "device": ("auto", None, "auto, cpu, cuda or cuda:N."),
+    "precision": ("auto", None, "int8, float32, float16, or auto for the fastest that is calibrated."),
+    "threads": (0, (0, 256), "Threads that work on a frame. Zero is one a core, up to 8."),
     "simulated": (False, None, "The images are renders."),
     "max_age": (2.0, (0.0, 86_400.0), "Seconds after its arrival at which the latest frame is stale."),
     "history": (100, (1, 10_000), "Frames that are kept to answer queries by stamp."),

@@ -90,8 +90,11 @@ class Services:
 
 
 def _membership(request: CheckMembership.Request, response: Any) -> Answerer:
-    _check_count("poses", request.poses, 0, MAX_POSES)
-    poses = messages.read_poses(request.poses)
+    flat = request.flat_poses
+    if len(flat) % 7 or (flat and request.poses):
+        raise ValueError("give either poses, or flat_poses with seven numbers for each pose.")
+    _check_count("poses", request.poses or range(len(flat) // 7), 0, MAX_POSES)
+    poses = messages.read_flat_poses(flat) if flat else messages.read_poses(request.poses)
 
     def answer(estimates: list[Estimate], camera: Pose) -> None:
         seen = compose(inverse(camera), poses)

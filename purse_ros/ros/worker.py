@@ -1,15 +1,18 @@
-"""The thread that turns frames into sets. No frame may end it, which would leave a silent node."""
+"""The threads that turn frames into sets. No frame may end them, which would leave a silent node."""
 
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 from rclpy.node import Node
 
+from purse_ros.estimate import Estimate
 from purse_ros.frames import decode_camera, decode_image
 from purse_ros.geometry import Camera
 from purse_ros.ros.camera_input import CameraInput, Capture
@@ -49,42 +52,67 @@ class Worker:
         self._thread.join()
 
     def _work(self) -> None:
-        while capture := self.input.take():
-            self.busy_since = time.monotonic()
-            self.seconds["waiting"].append(self.busy_since - capture.received)
-            try:
-                self._process(capture)
-            except Exception as error:
-                if self._node.context.ok():
-                    self._node.get_logger().error(
-                        f"Dropped a frame: {_describe(error)}", throttle_duration_sec=1.0
-                    )
-            else:
-                self.failing = ""
-            self.busy_since = None
+        """The next frame's networks run while another thread finishes this frame's sets and publishes them."""
+        with ThreadPoolExecutor(1, "outputs") as finisher:
+            finishing = finisher.submit(lambda: None)
+            while capture := self.input.take():
+                self.busy_since = time.monotonic()
+                self.seconds["waiting"].append(self.busy_since - capture.received)
+                finish = self._begin(capture)
+                finishing.result()
+                finishing, self.busy_since = finisher.submit(self._guarded, finish), None
 
-    def _process(self, capture: Capture) -> None:
-        header, monitor = capture.image.header, self._monitor
+    def _guarded(self, finish: Callable[[], None]) -> None:
+        try:
+            finish()
+        except Exception as error:
+            if self._node.context.ok():
+                self._node.get_logger().error(
+                    f"Dropped a frame: {_describe(error)}", throttle_duration_sec=1.0
+                )
+            self.failing = max(self.last_errors, key=self.last_errors.__getitem__, default="")
+        else:
+            self.failing = ""
+
+    def _begin(self, capture: Capture) -> Callable[[], None]:
+        """What is left to do for the frame. A failure is left too, so that answers keep the frames' order."""
         try:
             with self._stage("image"):
                 rgb = decode_image(capture.image)
             with self._stage("camera info"):
                 camera = self._camera_of(capture, rgb)
         except Exception as error:
-            self._history.refuse(header, _describe(error))
-            raise
+            return partial(self._refuse, capture, error)
         try:
             with self._stage("network"):
-                predictions = monitor.estimator.predict(rgb, camera)
+                sets = self._monitor.begin(rgb, camera, self._monitor.estimator.predict(rgb, camera))
+        except Exception as error:
+            return partial(self._fail, capture, rgb, camera, error)
+        return partial(self._publish, capture, rgb, camera, sets)
+
+    def _refuse(self, capture: Capture, error: Exception) -> None:
+        self._history.refuse(capture.image.header, _describe(error))
+        raise error
+
+    def _fail(self, capture: Capture, rgb: np.ndarray, camera: Camera, error: Exception) -> NoReturn:
+        header, reason = capture.image.header, f"inference failed: {_describe(error)}"
+        if self._history.add(Result(header, capture.arrival, [], reason), capture.received):
+            failures = [
+                failure_message(model.name, reason) for model in self._monitor.estimator.bundle.objects
+            ]
+            self._outputs.publish(header, failures, [], rgb, camera)
+        raise error
+
+    def _publish(
+        self, capture: Capture, rgb: np.ndarray, camera: Camera, sets: Callable[[], list[Estimate]]
+    ) -> None:
+        header, monitor = capture.image.header, self._monitor
+        try:
             with self._stage("sets"):
-                estimates = monitor.estimates(rgb, camera, predictions)
+                estimates = sets()
                 purses = [purse_message(each) for each in estimates]
         except Exception as error:
-            reason = f"inference failed: {_describe(error)}"
-            if self._history.add(Result(header, capture.arrival, [], reason), capture.received):
-                failures = [failure_message(model.name, reason) for model in monitor.estimator.bundle.objects]
-                self._outputs.publish(header, failures, [], rgb, camera)
-            raise
+            self._fail(capture, rgb, camera, error)
         if self._history.add(Result(header, capture.arrival, estimates), capture.received):
             with self._stage("outputs"):
                 self._outputs.publish(header, purses, estimates, rgb, camera)
@@ -109,7 +137,7 @@ class Worker:
         try:
             yield
         except Exception as error:
-            self.last_errors[name], self.failing = (time.monotonic(), _describe(error)), name
+            self.last_errors[name] = time.monotonic(), _describe(error)
             self.errors[name] += 1
             raise
         self.seconds[name].append(time.monotonic() - start)

@@ -6,7 +6,18 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
-from purse_ros.bundle import DEMO_BUNDLE, MATCHER, WEIGHTS, Bundle, ObjectModel, OnnxSettings, onnx_file
+from purse_ros.bundle import (
+    DEMO_BUNDLE,
+    DETECT,
+    INT8_FILES,
+    MATCH,
+    MATCHER,
+    WEIGHTS,
+    Bundle,
+    ObjectModel,
+    OnnxSettings,
+    onnx_file,
+)
 from purse_ros.network.onnx_heatmaps import OnnxHeatmaps
 
 
@@ -23,7 +34,8 @@ def adopt(
             f"{detector} finds {known if WEIGHTS in source.networks else 'nothing'}, and the meshes are {names}. "
             "Give a bundle that was trained on the same objects, with the same names in the same order."
         )
-    networks = {name: source.networks[name] for name in ([MATCHER, WEIGHTS] if detector else [MATCHER])}
+    kept = [MATCHER, INT8_FILES[MATCH], *([WEIGHTS, INT8_FILES[DETECT]] if detector else [])]
+    networks = {name: data for name, data in source.networks.items() if name in kept}
     for index, (model, path) in enumerate(zip(models, paths, strict=True)):
         try:
             # Weights that the exporter put in a file beside the network are taken in.

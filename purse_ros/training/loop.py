@@ -18,12 +18,13 @@ from purse_ros.bundle import DEMO_BUNDLE, MANIFEST, MATCHER, WEIGHTS, Bundle, Ne
 from purse_ros.files import reading_json, write_whole
 from purse_ros.network.layers import Network
 from purse_ros.network.matcher import Matcher
-from purse_ros.network.model import PoseNetwork
+from purse_ros.network.model import PoseNetwork, Widths, with_own_detector
 from purse_ros.training.job import Job
 from purse_ros.training.losses import batch_losses, pair_losses
 from purse_ros.training.mining import mine
 from purse_ros.training.optimizer import Optimizer
 from purse_ros.training.pairs import Pairs
+from purse_ros.training.quantization import int8_graphs
 from purse_ros.training.samples import Batches, Crop, Tile
 
 PRETRAINED = "timm/resnet18.a1_in1k"
@@ -38,11 +39,14 @@ def start(job: Job, folder: Path, initial: Path | None) -> None:
     real = job.real_frames()
     seen = set(real.digests if real else ())
     torch.manual_seed(job.seed)
-    network, matcher = _network(job), Matcher()
     if initial is None:
         if not job.steps:
             raise ValueError("with no steps, the bundle would be useless. Give some --steps, or --init.")
         state = {f"backbone.{name}": value for name, value in _pretrained().items()}
+        packaged = _read(DEMO_BUNDLE / WEIGHTS)[0].items()
+        state |= {
+            name: value for name, value in packaged if name.startswith("detector.") and "head" not in name
+        }
     else:
         remedy = "Give --init a bundle that `purse train` wrote."
         with reading_json(initial / MANIFEST, remedy) as manifest:
@@ -56,18 +60,18 @@ def start(job: Job, folder: Path, initial: Path | None) -> None:
                 f"{initial} was trained on other meshes or keypoints, so with no steps the bundle would be useless. "
                 "Give its meshes in their order, with the same --units and --keypoints, or give some --steps."
             )
-        state = _read(initial / WEIGHTS)[0]
+        state = with_own_detector(_read(initial / WEIGHTS)[0])
+    network = PoseNetwork(len(job.models), len(job.models[0].keypoints), Widths.of(state, "detector."))
     own = network.state_dict()
     fitting = {name: value for name, value in state.items() if name in own and value.shape == own[name].shape}
     network.load_state_dict(fitting, strict=False)
     source = initial if initial and (initial / MATCHER).exists() else DEMO_BUNDLE
-    matcher.load_state_dict(_read(source / MATCHER)[0])
     _save(network, 0, folder / WEIGHTS)
-    _save(matcher, 0, folder / MATCHER)
+    _save(Matcher.from_state(_read(source / MATCHER)[0]), 0, folder / MATCHER)
     replace(job, trained_frames=tuple(sorted(seen))).save(folder)
 
 
-def train(job: Job, folder: Path, device: torch.device, seconds: float = float("inf")) -> Bundle | None:
+def train(job: Job, folder: Path, device: str, seconds: float = float("inf")) -> Bundle | None:
     """Go on from the checkpoints in `folder`. Returns the bundle, or `None` if time or Ctrl-C ended it first."""
     deadline = time.monotonic() + seconds
     cv2.setNumThreads(0)
@@ -77,12 +81,13 @@ def train(job: Job, folder: Path, device: torch.device, seconds: float = float("
             f"{job.real} has frames that it lacked when the run began. Remove them, or start a new run."
         )
     batches = Batches(job.stage(), job.models, job.settings, job.seed, real)
-    network, matcher = _network(job).to(device), Matcher().to(device)
+    network = PoseNetwork.from_state(_read(folder / WEIGHTS)[0]).to(device)
+    matcher = Matcher.from_state(_read(folder / MATCHER)[0]).to(device)
     if _fit(network, folder / WEIGHTS, batches, _mined_losses, job.steps, deadline) and _fit(
         matcher, folder / MATCHER, Pairs(batches), pair_losses, job.matcher_steps, deadline
     ):
         networks = {WEIGHTS: network.to_safetensors(), MATCHER: matcher.to_safetensors()}
-        return Bundle(job.models, job.settings, networks, job.trained_frames)
+        return Bundle(job.models, job.settings, networks | int8_graphs(networks, batches), job.trained_frames)
     return None
 
 
@@ -95,8 +100,7 @@ def _fit(
     deadline: float,
 ) -> bool:
     """Train from the checkpoint's step on. Returns whether the last step was reached."""
-    state, step = _read(checkpoint)
-    network.load_state_dict(state)
+    step = _read(checkpoint)[1]
     if step >= steps:
         return True
     optimizer = Optimizer(network.train())
@@ -150,10 +154,6 @@ def _mined_losses(
 ) -> dict[str, torch.Tensor]:
     mine(network, crops, tiles, photo)
     return batch_losses(network, crops, tiles)
-
-
-def _network(job: Job) -> PoseNetwork:
-    return PoseNetwork(len(job.models), len(job.models[0].keypoints))
 
 
 def _save(network: Network, step: int, checkpoint: Path) -> None:

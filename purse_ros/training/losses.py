@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from purse_ros.network.grid import BOX_UNIT, CELL_OFFSET, STRIDE
 from purse_ros.network.matcher import REACH, Matcher
-from purse_ros.network.model import BOX_UNIT, CELL_OFFSET, STRIDE, CropOutput, FrameOutput, PoseNetwork
+from purse_ros.network.model import CropOutput, FrameOutput, PoseNetwork
 from purse_ros.training.pairs import Pair
 from purse_ros.training.samples import Crop, Tile
 
@@ -18,12 +19,9 @@ def batch_losses(network: PoseNetwork, crops: Crop, tiles: Tile) -> dict[str, Te
         {name: torch.as_tensor(value, device=device) for name, value in batch._asdict().items()}
         for batch in (crops, tiles)
     )
-    count = len(crop["asked"])
-    tasks = functional.pad(crop["asked"], (0, len(tile["image"])), value=network.objects)
-    features, context = network.features(torch.cat([crop["image"], tile["image"]]), tasks)
     return {
-        **_crop_losses(network.read_crops(features[:count], context[:count], crop["asked"]), crop),
-        **_tile_losses(network.read_frames(features[count:]), tile),
+        **_crop_losses(network(crop["image"], crop["asked"]), crop),
+        **_tile_losses(network.detector(tile["image"]), tile),
     }
 
 

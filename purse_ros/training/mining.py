@@ -17,8 +17,7 @@ def mine(network: PoseNetwork, crops: Crop, tiles: Tile, photo: torch.Tensor) ->
     device, size, pixels = network.task.device, crops.image.shape[1], np.asarray(photo)
     shrunk = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     with torch.no_grad():
-        inputs = (torch.as_tensor(each, device=device) for each in (shrunk[None], [network.objects]))
-        classes, votes = network.read_frames(network.eval().features(*inputs)[0])
+        classes, votes = network.eval().detector(torch.as_tensor(shrunk[None], device=device))
     network.train()
     found = [
         (support, index, box)
@@ -34,6 +33,7 @@ def mine(network: PoseNetwork, crops: Crop, tiles: Tile, photo: torch.Tensor) ->
         crops.image[slot], crops.presence[slot] = torch.from_numpy(image), 0
         torch.as_tensor(crops.asked)[slot] = index
     if found:
+        size = tiles.image.shape[1]
         x, y = np.clip(found[0][2][:2] - size / 2, 0, len(shrunk) - size).astype(int)
         tiles.image[-1] = torch.from_numpy(shrunk[y : y + size, x : x + size])
         tiles.classes[-1], tiles.weights[-1] = network.objects, 1

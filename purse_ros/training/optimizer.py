@@ -21,7 +21,7 @@ class Optimizer:
             if not parameter.requires_grad:
                 continue
             if parameter.ndim == 4 and name != "task" and "head" not in name:
-                rate = _KERNEL_RATE * (_BACKBONE_SHARE if name.startswith("backbone") else 1)
+                rate = _KERNEL_RATE * (_BACKBONE_SHARE if "backbone" in name else 1)
                 self._kernels.append((parameter, torch.zeros_like(parameter), rate))
             else:
                 others.append(parameter)

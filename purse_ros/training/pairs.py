@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from torch.utils.data import Dataset
 
-from purse_ros.network.matcher import sketch
-from purse_ros.network.model import STRIDE
+from purse_ros.network.grid import STRIDE
+from purse_ros.network.sketch import PADDING, SIZE, sketch
 from purse_ros.rendering.mesh import Mesh
 from purse_ros.rendering.renderer import Canvas, Finish
 from purse_ros.training.samples import Batches
@@ -30,7 +30,7 @@ class Pair(NamedTuple):
 
 class Pairs(Dataset):
     def __init__(self, batches: Batches) -> None:
-        self._batches = batches
+        self._batches = batches.framed(SIZE, PADDING)
 
     def __getitem__(self, step: int) -> tuple[np.ndarray, Pair]:
         rng, stage = np.random.default_rng([self._batches.seed, step, 1]), self._batches.stage

@@ -1,6 +1,7 @@
 """Labelled training batches: close crops for the keypoints, and wide tiles for the detector."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
@@ -10,8 +11,7 @@ from torch.utils.data import Dataset
 from purse_ros.bundle import NetworkSettings, ObjectModel
 from purse_ros.geometry.camera import project
 from purse_ros.network.boxes import bounding_square
-from purse_ros.network.decoding import cell_pixels
-from purse_ros.network.model import CELL_OFFSET, STRIDE
+from purse_ros.network.grid import CELL_OFFSET, STRIDE, cell_pixels
 from purse_ros.rendering.renderer import Canvas
 from purse_ros.training.augment import photograph
 from purse_ros.training.backgrounds import random_patch
@@ -21,6 +21,7 @@ from purse_ros.training.scenes import CLUTTER, Item, Scene, Stage
 CROPS, TILES = 24, 8  # in a batch
 _MIN_VISIBLE = 0.2
 _REAL_SHARE = 0.4  # of the scenes, where there are real frames
+_TILE_SIZE = 112
 _TILE_OBJECT_SIZES = (30, 115)  # pixels, along the first object's diagonal
 
 
@@ -63,9 +64,14 @@ class Batches(Dataset):
         rng = np.random.default_rng([self.seed, step])
         crops = [self._crop(int(rng.integers(len(self._models))), i % 4 > 0, rng) for i in range(CROPS)]
         tiles = [self._tile(rng) for _ in range(TILES)]
-        side = 4 * self._settings.crop_size
+        side = 4 * _TILE_SIZE
         photo = random_patch(self.stage.pictures, side, side, rng, (300, 800)) / np.float32(255)
         return Crop._make(_stacked(crops)), Tile._make(_stacked(tiles)), photograph(photo, 1.0, rng)
+
+    def framed(self, size: int, padding: float) -> "Batches":
+        """The same scenes in other crops."""
+        settings = replace(self._settings, crop_size=size, crop_padding=padding)
+        return Batches(self.stage, self._models, settings, self.seed, self._real)
 
     def _neighbours(self, count: int, object_share: float, rng: np.random.Generator) -> list[int]:
         objects = rng.integers(len(self._models), size=count)
@@ -167,7 +173,7 @@ class Batches(Dataset):
         )
 
     def _tile(self, rng: np.random.Generator) -> Tile:
-        size, count = self._settings.crop_size, len(self._models)
+        size, count = _TILE_SIZE, len(self._models)
         pixels = np.exp(rng.uniform(*np.log(_TILE_OBJECT_SIZES)))
         distance = rng.uniform(200, 500) / pixels
         neighbours = self._neighbours(int(rng.integers(4, 14)), min(0.6, 0.15 * count), rng)

@@ -24,6 +24,7 @@ from purse_ros.evaluation.metrics import interval, random_splits
 from purse_ros.evaluation.records import Recorder, record
 from purse_ros.evaluation.widening import widened_distances
 from purse_ros.labelling.standing import as_matrix
+from purse_ros.network.predictor import Predictor
 from purse_ros.symmetry import Symmetry
 
 
@@ -111,7 +112,7 @@ def test_splits_keep_stretches_or_bags_together(estimator, easy_frame, bags, tog
 
 @pytest.mark.parametrize("symmetries", [[np.eye(4)], [np.eye(4), rigid((0, 0, 180), (0.05, 0, 0))]])
 def test_no_pose_within_the_label_error_scores_above_the_widened_score(estimator, easy_frame, symmetries):
-    (seen,), rng = estimator.predictor(easy_frame.rgb, easy_frame.camera), np.random.default_rng(0)
+    (seen,), rng = Predictor(estimator.bundle)(easy_frame.rgb, easy_frame.camera), np.random.default_rng(0)
     model = replace(seen.model, symmetry=Symmetry(np.array(symmetries)))
     seen, label = replace(seen, model=model), easy_frame.labels[0].pose @ symmetries[-1]
     for error in (LabelError(0.05, 0), LabelError(0, 0.01), LabelError(0.02, 0.002), LabelError(1, 0.1)):

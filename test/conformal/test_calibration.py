@@ -41,7 +41,7 @@ def test_too_few_frames_name_the_object_and_both_remedies():
 def test_an_infinite_score_survives_the_file_and_an_infinite_threshold_is_refused(tmp_path):
     rows = np.random.default_rng(0).random((19, 4))
     rows[3, 1] = np.inf
-    Calibration("abc", False, [], [], {"duck": {"pose": rows}}).save(tmp_path)
+    Calibration("abc", "int8", False, [], [], {"duck": {"pose": rows}}).save(tmp_path)
     loaded = Calibration.load(tmp_path, "abc").of("duck", "pose")
     np.testing.assert_array_equal(loaded, rows)
     assert np.isfinite(Rule(0.1).thresholds("duck", loaded)).all()

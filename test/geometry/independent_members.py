@@ -1,9 +1,10 @@
 """Extreme members of a set, found with PoseLib and SciPy and none of the library's own geometry."""
 
 import numpy as np
-import poselib
 from scipy.optimize import minimize
 from scipy.spatial.transform import Rotation
+
+from purse_ros.benchmark.yardstick import p3p_poses
 
 
 def angles_to(rotation, rotations):
@@ -23,22 +24,6 @@ def slacks(purse, rotations, translations):
         columns.append(1 - angles_to(cut.rotation, rotations) / cut.angle)
         columns.append(1 - np.linalg.norm(moves, axis=1) / cut.distance)
     return np.column_stack(columns)
-
-
-def p3p_poses(purse, trials, rng, on_edges):
-    """Every PoseLib solution for random triples of pixels in the keypoint sets, or on their edges."""
-    chosen = rng.random((trials, len(purse.points))).argsort(axis=1)[:, :3]
-    white = rng.normal(size=(trials, 3, 2))
-    white /= np.linalg.norm(white, axis=-1, keepdims=True)
-    white *= 0.9999 if on_edges else np.sqrt(rng.random((trials, 3, 1)))
-    pixels = purse.centers[chosen] + (np.linalg.cholesky(purse.shapes)[chosen] @ white[..., None])[..., 0]
-    rays = np.insert(pixels, 2, 1, axis=-1) @ np.linalg.inv(purse.camera_matrix).T
-    rays /= np.linalg.norm(rays, axis=-1, keepdims=True)
-    points = purse.points[chosen]
-    poses = np.reshape(
-        [pose.Rt for i in range(trials) for pose in poselib.p3p(rays[i], points[i])], (-1, 3, 4)
-    )
-    return poses[..., :3], poses[..., 3]
 
 
 def members_among(purse, rotations, translations):

@@ -1,11 +1,12 @@
 import numpy as np
 import poselib
 import pytest
-from independent_members import angles_to, members_among, p3p_poses
+from independent_members import angles_to, members_among
 from pose_problems import KINDS, discs, make_problem, turn
 from scipy.spatial.transform import Rotation
 from scipy.stats import ks_2samp
 
+from purse_ros.benchmark.yardstick import p3p_poses
 from purse_ros.geometry import PoseCut, sampling
 from purse_ros.geometry.p3p import solve_p3p
 

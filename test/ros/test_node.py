@@ -19,7 +19,14 @@ from purse_ros.bundle import Bundle
 from purse_ros.conformal.calibration import Calibration
 from purse_ros.geometry import Camera
 from purse_ros.msg import Purse
-from purse_ros.ros.messages import image_message, nanoseconds, pose_message, read_poses, read_purse
+from purse_ros.ros.messages import (
+    flat_poses,
+    image_message,
+    nanoseconds,
+    pose_message,
+    read_poses,
+    read_purse,
+)
 from purse_ros.srv import CheckClearance, CheckMembership, CheckTolerance, GetReach
 
 Status = CheckMembership.Response
@@ -44,6 +51,9 @@ def test_the_service_and_the_message_give_the_librarys_verdicts(running, easy_fr
     assert (answer.status, list(answer.inside)) == (Status.OK, [True, True, False])
     assert answer.guarantee == purse.guarantee
     np.testing.assert_allclose(answer.margins, read_purse(purse).margins(*read_poses(poses)), atol=1e-9)
+    flat = membership(running, [], flat_poses=flat_poses(*read_poses(poses)))
+    np.testing.assert_allclose(flat.margins, answer.margins, atol=1e-9)
+    assert list(membership(running, [], flat_poses=purse.samples).inside) == [True] * 100
     (local,) = estimator(easy_frame.rgb, easy_frame.camera)
     np.testing.assert_allclose(answer.margins, local.purse.margins(*read_poses(poses)), rtol=0.02, atol=0.02)
 
@@ -69,6 +79,10 @@ def test_a_query_is_answered_from_the_frame_that_it_names(running, easy_frame):
         ({"header": Header(stamp=Time(sec=10**9))}, Status.NO_FRAME),
         ({"header": Header(frame_id="base_link")}, Status.WRONG_FRAME_ID),
         ({"poses": [FAR] * 10_001}, Status.BAD_REQUEST),
+        ({"poses": [], "flat_poses": [0.0] * 7}, Status.MALFORMED_POSE),
+        ({"poses": [], "flat_poses": [1.0] * 8}, Status.BAD_REQUEST),
+        ({"poses": [], "flat_poses": [0.5] * 70_007}, Status.BAD_REQUEST),
+        ({"flat_poses": [0.5] * 7}, Status.BAD_REQUEST),
     ],
 )
 def test_a_query_that_cannot_be_answered_says_why_and_gives_no_verdict(running, easy_frame, fields, status):

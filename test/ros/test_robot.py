@@ -34,12 +34,12 @@ import torch
 from purse_ros.network.predictor import Predictor
 from purse_ros.ros.node import main
 
-def predict(self, rgb, camera, predict=Predictor.__call__):
+def predict(self, rgb, camera, predict=Predictor.stream):
     if rgb.min() == 255:
         raise torch.cuda.OutOfMemoryError("CUDA out of memory")
     return predict(self, rgb, camera)
 
-Predictor.__call__ = predict
+Predictor.stream = predict
 raise SystemExit(main())
 """
 

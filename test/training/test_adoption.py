@@ -27,12 +27,12 @@ class Boat(torch.nn.Module):
 
     def __init__(self, weights):
         super().__init__()
-        self.network = PoseNetwork.from_safetensors(weights, torch.device("cpu"))
+        self.network = PoseNetwork.from_safetensors(weights)
 
     def forward(self, image):
         rgb = 255 * (image.permute(0, 2, 3, 1) * 0.2 + torch.tensor([0.5, 0.4, 0.3])).flip(-1)
         asked = torch.zeros(1, dtype=torch.long)
-        return self.network.read_crops(*self.network.features(rgb, asked), asked).heatmaps[:, :12]
+        return self.network(rgb, asked).heatmaps[:, :12]
 
 
 def export(network, height, width, path):
@@ -84,8 +84,8 @@ def test_an_adopted_network_is_calibrated_and_served(files, tmp_path, bop_folder
 def test_with_no_detector_the_network_sees_the_whole_frame(files, tmp_path, estimator, easy_frame):
     assert adopt(files, tmp_path / "own") == 0
     (seen,) = estimator.predictor(easy_frame.rgb, easy_frame.camera)
-    side = int(1.4 * np.ptp(seen.reading.ellipses().centers, axis=0).max())
-    x, y = np.rint(seen.reading.ellipses().centers.mean(axis=0) - side / 2).astype(int)
+    side = int(1.4 * np.ptp(seen.reading.ellipses.centers, axis=0).max())
+    x, y = np.rint(seen.reading.ellipses.centers.mean(axis=0) - side / 2).astype(int)
     shift = np.array([[1.0, 0, x], [0, 1, y], [0, 0, 1]])
     camera = type(easy_frame.camera)(np.linalg.inv(shift) @ seen.matrix, side, side)
     predictor = Predictor(Bundle.load(tmp_path / "own"), "cpu")
@@ -101,8 +101,8 @@ def test_heatmaps_of_any_shape_land_on_the_frame_pixels_that_they_show(tmp_path)
     rgb = (250 * np.exp(-((pixels[:, :, None] - spots) ** 2).sum(axis=-1) / 400) + 4).swapaxes(0, 1)
     network = OnnxHeatmaps(path.read_bytes(), OnnxSettings([0] * 3, [1] * 3, False, False, 1.25), 3)
     reading = network.read(Pyramid(rgb.astype(np.uint8, order="C")), 0, np.eye(3), np.array([640, 480]))
-    np.testing.assert_allclose(reading.ellipses().centers, spots, atol=1)
-    assert reading.ellipses().shapes.max() < 250
+    np.testing.assert_allclose(reading.ellipses.centers, spots, atol=1)
+    assert reading.ellipses.shapes.max() < 250
 
 
 @pytest.mark.parametrize(

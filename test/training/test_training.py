@@ -51,8 +51,7 @@ def test_surface_labels_lie_on_the_object(batches, estimator):
 
 
 def test_the_packaged_matcher_finds_the_flow_that_pairs_are_labelled_with(batches, estimator):
-    matcher, (crops, pairs) = Matcher(), Pairs(batches)[0]
-    matcher.deploy(estimator.bundle.networks[MATCHER], torch.device("cpu"))
+    matcher, (crops, pairs) = Matcher.from_safetensors(estimator.bundle.networks[MATCHER]), Pairs(batches)[0]
     output = matcher(torch.tensor(crops), torch.tensor(pairs.sketch))
     before, after = (
         np.linalg.norm(flow, axis=1)[pairs.visible] for flow in (pairs.flow, pairs.flow - output.flow.numpy())
@@ -63,7 +62,7 @@ def test_the_packaged_matcher_finds_the_flow_that_pairs_are_labelled_with(batche
 
 
 def test_mining_turns_what_the_detector_finds_in_a_photograph_into_a_negative(batches, estimator, easy_frame):
-    network = PoseNetwork.from_safetensors(estimator.bundle.networks[WEIGHTS], torch.device("cpu"))
+    network = PoseNetwork.from_safetensors(estimator.bundle.networks[WEIGHTS])
     crops, tiles, _ = default_convert(batches[0])
     before = crops.image.clone()
     mine(
@@ -74,7 +73,7 @@ def test_mining_turns_what_the_detector_finds_in_a_photograph_into_a_negative(ba
     assert not crops.shown[changed].any()
     assert not crops.presence[changed].any()
     asked = crops.asked[:1]
-    assert network.read_crops(*network.features(crops.image[:1], asked), asked).presence.item() > 0
+    assert network(crops.image[:1], asked).presence.item() > 0
     assert (tiles.classes[-1] == network.objects).all()
 
 
@@ -86,7 +85,8 @@ def test_no_steps_keep_a_bundle_as_it_is_and_are_refused_for_other_meshes(tmp_pa
     manifest.write_text(manifest.read_text().replace('"min_confidence": 0.11', '"min_confidence": 0.6'))
     assert main([*start, "--out", str(tmp_path / "new")]) == 0
     new = Bundle.load(tmp_path / "new")
-    assert (new.networks, new.settings.min_confidence) == (Bundle.load(DEMO_BUNDLE).networks, 0.6)
+    assert all(new.networks[name] == (DEMO_BUNDLE / name).read_bytes() for name in (WEIGHTS, MATCHER))
+    assert (new.has_int8, new.settings.min_confidence) == (True, 0.6)
     assert main([*start, "--keypoints", "8", "--out", str(tmp_path / "other")]) == 1
     assert "other meshes or keypoints" in capsys.readouterr().err
     (bundle_copy / WEIGHTS).write_bytes(b"cut short")

@@ -1,0 +1,1 @@
+"""What `purse benchmark` measures, apart from the ROS graph."""

@@ -1,0 +1,49 @@
+"""Timing whole commands, with their start-up."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from purse_ros.benchmark.library import Workload
+from purse_ros.benchmark.timing import Row, peak_megabytes
+
+_PURSE = ["-m", "purse_ros.cli"]
+
+
+def start_up_rows() -> list[Row]:
+    commands = {"purse --help": [*_PURSE, "--help"]}
+    if find_spec("rclpy"):
+        commands["import purse_ros.msg"] = ["-c", "import purse_ros.msg"]
+    return [_timed(name, words, 10) for name, words in commands.items()]
+
+
+def evaluate_row(options: dict[str, Any], workload: Workload) -> Row:
+    words = [*_PURSE, "evaluate", options["bundle"], str(workload.data.path), "--split=test_synt"]
+    words += [f"--{name}={options[name]}" for name in ("device", "precision")]
+    row = _timed("command line: purse evaluate", words, 1)
+    return Row(row.name, row.seconds, row.megabytes, f"for {workload.count} frames, with start-up")
+
+
+def _timed(name: str, words: list[str], repeats: int) -> Row:
+    seconds, megabytes = [], 0.0
+    for _ in range(repeats):
+        with tempfile.TemporaryFile("w+") as log:
+            start = time.perf_counter()
+            # Away from the working folder, where a source tree could hide the installed package.
+            with subprocess.Popen(
+                [sys.executable, *words], stdout=log, stderr=log, cwd=Path(__file__).parents[2]
+            ) as process:
+                while process.poll() is None:
+                    with suppress(ProcessLookupError):
+                        megabytes = max(megabytes, peak_megabytes(process.pid))
+                    time.sleep(0.002 + 0.005 * (time.perf_counter() - start))
+            seconds.append(time.perf_counter() - start)
+            if process.returncode:
+                log.seek(0)
+                raise ValueError(f"`{name}` failed: {log.read().strip().rpartition(chr(10))[2]}")
+    return Row(name, seconds, megabytes)

@@ -1,0 +1,147 @@
+"""Time each stage and the whole, through the library, the command line and the ROS graph."""
+
+import argparse
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from purse_ros.cli.options import add_device, add_precision, add_topics, between, choices_of, output
+
+if TYPE_CHECKING:
+    from purse_ros.benchmark.library import Workload
+    from purse_ros.benchmark.timing import Row
+    from purse_ros.bundle import Bundle
+
+_SIZES = {"vga": (640, 480), "1080p": (1920, 1080)}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "bundle",
+        metavar="BUNDLE",
+        nargs="?",
+        default="demo",
+        help="a calibrated bundle (default: %(default)s)",
+    )
+    add(
+        "data", metavar="DATA", nargs="?", type=Path, help="a bag or a BOP folder, to time as well as renders"
+    )
+    add("--split", default="test", help="a BOP folder's subfolder (default: %(default)s)")
+    add("--frames", type=between(2, 1000), default=30, help="of each kind (default: %(default)s)")
+    add(
+        "--objects",
+        nargs="*",
+        type=between(1, 64),
+        default=[1, 8, 32],
+        metavar="N",
+        help="in a rendered frame; with no number, DATA alone is timed (default: 1 8 32)",
+    )
+    add("--sizes", nargs="+", choices=_SIZES, default=list(_SIZES), help="of rendered frames (default: both)")
+    add("--skip", nargs="+", choices=("cli", "ros"), default=[], help="interfaces to leave out")
+    add_device(parser)
+    add_precision(parser, "the one that the node would run in")
+    add("--threads", type=between(0, 256), default=0, help="(default: one a core, up to 8)")
+    add("--json", type=output(".json"), help="write every figure")
+    add_topics(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    import tempfile
+
+    import numpy as np
+
+    from purse_ros.benchmark.timing import HEADING
+    from purse_ros.bundle import bundle_folder
+    from purse_ros.estimator import Estimator
+    from purse_ros.files import check_writable, write_json
+
+    if not (args.data or args.objects):
+        raise ValueError("there is nothing to time. Give DATA, or a number after --objects.")
+    check_writable(args.json)
+    folder = bundle_folder(args.bundle)
+    estimator = Estimator.load(folder, device=args.device, precision=args.precision, threads=args.threads)
+    predictor, workloads = estimator.predictor, _given(args, estimator.bundle)
+    options = {
+        "bundle": str(folder.absolute()),
+        "device": predictor.engine.device,
+        "precision": predictor.precision,
+        "threads": predictor.threads,
+        "simulated": estimator.calibration.simulated,
+    }
+    print("{bundle}, on {device} in {precision}, with {threads} thread(s).".format(**options), flush=True)
+    if "ros" not in args.skip and not find_spec("rclpy"):
+        print("ROS 2 is not available, so the graph is left out.")
+        args.skip.append("ros")
+    estimator.warm_up()  # Compiles, the first time, what would otherwise count as start-up.
+    unit = _yardstick()
+    seconds, figures = float(np.median(unit.seconds)) if unit.seconds else None, []
+    with tempfile.TemporaryDirectory() as scratch:
+        for title, rows in _sections(args, options, unit, workloads, estimator.bundle, Path(scratch)):
+            print(f"\n{title}\n{HEADING}", flush=True)
+            for row in rows:
+                print(row.line(seconds), flush=True)
+                figures.append({"section": title, **row.figures(seconds)})
+    if args.json:
+        write_json(args.json, {**options, "rows": figures})
+
+
+def _yardstick() -> "Row":
+    from purse_ros.benchmark.timing import Row
+
+    if not find_spec("poselib"):
+        return Row("yardstick", note="needs `pip install poselib`")
+    from purse_ros.benchmark.yardstick import yardstick_seconds
+
+    return Row("yardstick", yardstick_seconds(), note="1,000 trials of the talk's sampler")
+
+
+def _given(args: argparse.Namespace, bundle: "Bundle") -> "list[Workload]":
+    from purse_ros.benchmark.library import Workload
+    from purse_ros.datasets.sources import open_data
+
+    if not args.data:
+        return []
+    data = open_data(args.data, choices_of(args, bundle), need_labels=False)
+    return [Workload(data, min(args.frames, len(data)))]
+
+
+def _sections(
+    args: argparse.Namespace,
+    options: dict[str, Any],
+    unit: "Row",
+    given: "list[Workload]",
+    bundle: "Bundle",
+    scratch: Path,
+) -> Iterator[tuple[str, Any]]:
+    from itertools import islice, product
+
+    from purse_ros.benchmark.commands import start_up_rows
+    from purse_ros.benchmark.library import Workload
+    from purse_ros.benchmark.scenes import grid_frames
+    from purse_ros.datasets.bop import BopFolder, write_scene
+
+    yield "This machine", [unit, *(() if "cli" in args.skip else start_up_rows())]
+    for workload in given:
+        yield f"{args.data}: {workload.count} frames", _rows(options, workload, [*args.skip, "cli"], True)
+    for number, (size, objects) in enumerate(product(args.sizes, args.objects)):
+        folder, (width, height) = scratch / str(number), _SIZES[size]
+        frames = islice(grid_frames(bundle.objects, objects, width, height), args.frames)
+        write_scene(folder / "test_synt" / "000001", frames)
+        name = f"{objects} object{'s' * (objects > 1)} at {width}×{height}"
+        workload = Workload(BopFolder(folder, "test_synt"), args.frames)
+        yield f"{name}: {args.frames} renders", _rows(options, workload, args.skip, number == 0)
+
+
+def _rows(options: dict[str, Any], workload: "Workload", skip: list[str], queries: bool) -> "Iterator[Row]":
+    from purse_ros.benchmark.commands import evaluate_row
+    from purse_ros.benchmark.library import library_rows
+
+    yield from (library := library_rows(options, workload))
+    if "cli" not in skip:
+        yield evaluate_row(options, workload)
+    if "ros" not in skip:
+        from purse_ros.ros.benchmark import graph_rows
+
+        yield from graph_rows(options, workload, library[0], queries)

@@ -1,0 +1,53 @@
+"""A mesh as the matcher is shown it: its colours and normals at a guessed pose."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from purse_ros.network.grid import STRIDE
+from purse_ros.rendering.mesh import Mesh
+from purse_ros.rendering.renderer import PLAIN, Canvas, Finish
+
+SIZE, PADDING = 112, 1.25  # A sketch's side in pixels, and that over the object's.
+
+
+class Sketch(NamedTuple):
+    image: np.ndarray  # (S,S,8): colour, normal, "on the object" and "colour is known"
+    shown: np.ndarray  # (h,w): does the cell lie on the object? Cell i is pixel STRIDE * i.
+    points: np.ndarray  # (h,w,3): the surface point there, in the camera's frame
+
+
+def sketch(mesh: Mesh, pose: np.ndarray, matrix: np.ndarray, size: int, finish: Finish | None) -> Sketch:
+    """With no `finish`, the colours count as unknown."""
+    canvas = Canvas(matrix, size, size)
+    canvas.draw(mesh, pose, finish or PLAIN)
+    pixels, colors, normals, _ = canvas.surface(0)
+    known = float(finish is not None)
+    return Sketch(*_laid_out(pixels, colors, normals, known, canvas.inverse_depth, canvas.intrinsics))
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _laid_out(
+    pixels: np.ndarray,
+    colors: np.ndarray,
+    normals: np.ndarray,
+    known: float,
+    nearness: np.ndarray,
+    intrinsics: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    size, cells = len(nearness), len(nearness) // STRIDE
+    image = np.zeros((size * size, 8), np.float32)
+    for i, pixel in enumerate(pixels):
+        for axis in range(3):
+            image[pixel, axis], image[pixel, 3 + axis] = (4 * colors[i, axis] - 1.8) * known, normals[i, axis]
+        image[pixel, 6], image[pixel, 7] = 1, known
+    shown, points = np.empty((cells, cells), np.bool_), np.empty((cells, cells, 3))
+    for row in range(cells):
+        for column in range(cells):
+            shown[row, column] = nearness[STRIDE * row, STRIDE * column] > 0
+            depth = 1 / max(nearness[STRIDE * row, STRIDE * column], 1e-3)
+            points[row, column, 0] = depth * (STRIDE * column - intrinsics[2]) / intrinsics[0]
+            points[row, column, 1] = depth * (STRIDE * row - intrinsics[3]) / intrinsics[1]
+            points[row, column, 2] = depth
+    return image.reshape(size, size, 8), shown, points

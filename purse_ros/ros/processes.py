@@ -1,0 +1,35 @@
+"""Starting the package's own ROS processes, on this machine alone."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+
+def keep_on_loopback() -> None:
+    for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "ROS_LOCALHOST_ONLY"):
+        os.environ.pop(name, None)
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    if os.environ.get("ROS_DISTRO") == "humble":  # It has only the older setting.
+        os.environ["ROS_LOCALHOST_ONLY"] = "1"
+
+
+@contextmanager
+def started(
+    ros_args: list[str], module: str, *args: str, log: IO | None = None
+) -> Iterator[subprocess.Popen]:
+    environment = {**os.environ, "RCUTILS_CONSOLE_OUTPUT_FORMAT": f"    [{module}] {{message}}"}
+    # Started away from the working folder, where a source tree could hide the installed package.
+    command = [sys.executable, "-m", f"purse_ros.ros.{module}", *ros_args, *args]
+    with subprocess.Popen(command, env=environment, cwd=Path(__file__).parents[2], stderr=log) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+            try:
+                process.wait(10)
+            except subprocess.TimeoutExpired:
+                process.kill()

@@ -1,0 +1,266 @@
+"""The engines: one definition of the networks, run in each precision and on each device."""
+
+import multiprocessing
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import onnx
+import pytest
+import safetensors.torch
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from purse_ros.benchmark.scenes import grid_frames
+from purse_ros.bundle import DETECT, INT8_FILES, MATCH, MATCHER, READ, WEIGHTS, Bundle, NetworkSettings
+from purse_ros.estimator import Estimator
+from purse_ros.geometry import angle_between
+from purse_ros.network import engine as engines
+from purse_ros.network.device_pyramid import DevicePyramid
+from purse_ros.network.model import PoseNetwork
+from purse_ros.network.passes import load_passes
+from purse_ros.network.predictor import Predictor
+from purse_ros.network.torch_engine import TorchEngine
+from purse_ros.network.views import Pyramid, view_of_box
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+DEVICES = ["cpu", pytest.param("cuda:0", marks=needs_cuda)]
+
+
+@pytest.fixture(scope="module")
+def exact():
+    return Estimator.load("demo", device="cpu", precision="float32")
+
+
+def gaps(first, second, frames):
+    """Between two estimators' sets: the poses' angle and distance over the bounds, and the bounds' ratios."""
+    pairs = [[each(frame.rgb, frame.camera) for each in (first, second)] for frame in frames]
+    assert np.mean([len(one) == len(other) for one, other in pairs]) >= 0.9
+    return np.array(
+        [
+            (
+                angle_between(a.rotation, b.rotation) / a.bounds.rotation,
+                np.linalg.norm(a.translation - b.translation) / a.bounds.translation,
+                b.bounds.rotation / a.bounds.rotation,
+                b.bounds.translation / a.bounds.translation,
+            )
+            for one, other in pairs
+            for a, b in zip(one[:1], other[:1], strict=False)
+        ]
+    )
+
+
+def radii(predictor, frames):
+    found = [seen for frame in frames for seen in predictor(frame.rgb, frame.camera)]
+    return [seen.unit_set("pose").pose.distance for seen in found]
+
+
+def test_the_cpu_runs_in_int8_without_pytorch():
+    code = (
+        "import sys; from purse_ros.estimator import Estimator; import purse_ros.monitor;"
+        "e = Estimator.load('demo', device='cpu'); e.warm_up(); print(e.predictor.precision, 'torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["int8", "False"]
+
+
+def test_nothing_is_compiled_or_loaded_after_warming_up(easy_frame, tmp_path):
+    np.save(tmp_path / "rgb.npy", easy_frame.rgb)
+    code = f"""
+import gc, numba, numpy
+from purse_ros.estimator import Camera, Estimator
+estimator = Estimator.load("demo", device="cpu")
+estimator.warm_up()
+kernel = numba.core.registry.CPUDispatcher
+count = lambda: sum(len(each.signatures) for each in gc.get_objects() if type(each) is kernel)
+before, rgb = count(), numpy.load({str(tmp_path / "rgb.npy")!r})
+print(len(estimator(rgb, Camera(**estimator.calibration.cameras[0]))), before > 10, count() - before)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["1", "True", "0"]
+
+
+def test_int8_gives_nearly_the_poses_and_sizes_of_float32(exact, estimator, frames):
+    turn, shift, *sizes = np.median(gaps(exact, estimator, frames), axis=0)
+    assert max(turn, shift) < 0.15
+    np.testing.assert_allclose(sizes, 1, atol=0.15)
+
+
+def test_no_int8_kernel_can_saturate_a_sixteen_bit_sum(estimator):
+    for file in INT8_FILES.values():
+        tensors = onnx.load_from_string(estimator.bundle.networks[file]).graph.initializer
+        kernels = [onnx.numpy_helper.to_array(each) for each in tensors if each.data_type == each.INT8]
+        assert len(kernels) > 20
+        assert 2 * 255 * max(np.abs(each.astype(int)).max() for each in kernels) < 2**15
+
+
+@needs_cuda
+def test_cuda_gives_the_sets_that_the_cpu_gives(exact, frames):
+    on_cuda = Estimator.load("demo", device="cuda", precision="float32")
+    on_cuda.warm_up()
+    found = gaps(exact, on_cuda, frames)
+    assert np.median(found[:, :2], axis=0).max() < 0.02
+    assert np.quantile(found[:, :2], 0.9) < 0.2
+    np.testing.assert_allclose(np.median(found[:, 2:], axis=0), 1, atol=0.02)
+
+
+@needs_cuda
+@pytest.mark.parametrize("precision", ["float32", "float16"])
+def test_replaying_graphs_changes_no_result(estimator, precision):
+    frames = [next(grid_frames(estimator.bundle.objects, count, 640, 480)) for count in (1, 5, 40, 3)]
+    replayed, eager = (Predictor(estimator.bundle, "cuda", precision) for _ in range(2))
+    eager.engine.replays = False
+    assert np.median(radii(replayed, frames)) == pytest.approx(np.median(radii(eager, frames)), rel=0.02)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_half_precision_reads_and_matches_as_float32_does(estimator, easy_frame, device):
+    networks, calls = estimator.bundle.networks, []
+    predictor, single = (
+        Predictor(estimator.bundle, device, "float32"),
+        TorchEngine(networks, device, "float32"),
+    )
+    predictor.engine.run = lambda *call, **options: calls.append(call) or single.run(*call, **options)
+    predictor(easy_frame.rgb, easy_frame.camera)
+    half = TorchEngine(networks, device, "float16")
+    assert {call[0] for call in calls} == {DETECT, READ, MATCH}
+    for call in {call[0]: call for call in calls}.values():
+        (wanted,), (found,) = single.run(*call), half.run(*call)
+        assert found.dtype == np.float32
+        assert np.isclose(found, wanted, rtol=0.05, atol=0.05).mean() > 0.99
+
+
+class HostTraffic(TorchDispatchMode):
+    """Notes each operation that a CUDA graph cannot capture: a tensor made of host data, or a value read back."""
+
+    def __init__(self):
+        super().__init__()
+        self.found = []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if any(word in str(function) for word in ("lift_fresh", "_local_scalar_dense", "nonzero")):
+            self.found.append(function)
+        return function(*args, **(kwargs or {}))
+
+
+def test_every_pass_can_be_captured_in_a_graph(estimator):
+    """On the meta device, any tensor that is left on the CPU is an error too."""
+    crops = torch.zeros(2, 112, 112, 3, dtype=torch.uint8, device="meta")
+    others = {
+        DETECT: (),
+        READ: (crops.new_zeros(2).long(),),
+        MATCH: (crops.new_zeros(2, 112, 112, 8).float(),),
+    }
+    for name, module in load_passes(estimator.bundle.networks).items():
+        module.to("meta", torch.float16)
+        with HostTraffic() as traffic:
+            assert len(module(crops, *others[name])[0]) == 2
+        assert traffic.found == []
+    with HostTraffic() as traffic:
+        torch.tensor([1.0]).item()
+    assert len(traffic.found) == 2
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("size", [(640, 480), (1917, 1081)])
+def test_a_frame_on_the_device_is_shrunk_and_cropped_as_opencv_does(easy_frame, size, device):
+    rgb, matrix = cv2.resize(easy_frame.rgb, size), np.array([[900.0, 0, 300], [0, 880, 250], [0, 0, 1]])
+    boxes = [(400, 300, 500), (320, 240, 40), (10, 470, 200), (500, 100, 60), (300, 200, 900)]
+    views = [view_of_box(np.array(box, float), matrix, NetworkSettings()) for box in boxes]
+    sizes = [(369, 208), (123, 69)]
+    wanted, found = (
+        [*frame.shrunk(sizes), *frame.crops(views, 112)]
+        for frame in (Pyramid(rgb), DevicePyramid(rgb, device))
+    )
+    for array, tensor in zip(wanted, found, strict=True):
+        errors = np.abs(tensor.cpu().numpy().astype(int) - array)
+        assert errors.mean() < 0.3
+        assert np.quantile(errors, 0.999) <= 2
+
+
+def test_threads_and_concurrent_callers_change_no_result(estimator, frames):
+    frames = [*frames[:6], next(grid_frames(estimator.bundle.objects, 6, 640, 480))]
+    alone = Predictor(estimator.bundle, "cpu", threads=1)
+    shared = Predictor(estimator.bundle, "cpu", threads=3)
+    with ThreadPoolExecutor(3) as callers:
+        assert list(callers.map(lambda _: radii(shared, frames), range(3))) == [radii(alone, frames)] * 3
+
+
+def test_rounding_in_float32_does_not_change_a_set(estimator, frames):
+    threads = torch.get_num_threads()
+    found = [radii(Predictor(estimator.bundle, "cpu", "float32", count), frames[:12]) for count in (1, 3)]
+    torch.set_num_threads(threads)
+    assert np.isclose(*found, rtol=1e-4, atol=0).mean() > 0.8
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_use_its_parents_estimator(estimator, easy_frame):
+    def child():
+        sys.exit(len(estimator(easy_frame.rgb, easy_frame.camera)) + 10)
+
+    process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+    process.start()
+    process.join(60)
+    assert process.exitcode == 11
+
+
+@pytest.mark.parametrize(
+    ("cuda_devices", "device", "offered"),
+    [
+        (0, "auto", ["int8", "float32"]),
+        (1, "auto", ["float16", "float32", "int8"]),
+        (1, "cuda", ["float16", "float32"]),
+        (1, "cpu", ["int8", "float32"]),
+    ],
+)
+def test_the_fastest_precision_comes_first(estimator, monkeypatch, cuda_devices, device, offered):
+    monkeypatch.setattr(engines, "_cuda_devices", lambda: cuda_devices)
+    assert engines.precisions(estimator.bundle, device) == offered
+
+
+def test_a_bundle_of_format_2_detects_with_its_keypoint_network(estimator, easy_frame, tmp_path):
+    """Such a bundle has no 8-bit graphs, and one network whose last task is to search."""
+    torch.manual_seed(0)
+    state = safetensors.torch.load(estimator.bundle.networks[WEIGHTS])
+    head, search = torch.nn.Conv2d(128, 20, 1), torch.randn(1, 256, 1, 1)
+    state = {name: value for name, value in state.items() if not name.startswith("detector.")}
+    state |= {f"frame_head.{name}": value for name, value in head.state_dict().items()}
+    state["task"] = torch.cat([state["task"], search])
+    networks = {WEIGHTS: safetensors.torch.save(state), MATCHER: estimator.bundle.networks[MATCHER]}
+    replace(estimator.bundle, networks=networks).save(tmp_path)
+    manifest = tmp_path / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"format_version": 3', '"format_version": 2'))
+
+    bundle = Bundle.load(tmp_path)
+    assert Predictor(bundle, "cpu").precision == "float32"
+    network, image = (
+        PoseNetwork.from_safetensors(bundle.networks[WEIGHTS]),
+        torch.tensor(easy_frame.rgb[None, ::4, ::4]),
+    )
+    wanted = torch.nn.functional.pixel_shuffle(head(network.features(image, search)[0]), 2)
+    torch.testing.assert_close(network.detector(image).classes, wanted[:, 3:], rtol=1e-3, atol=1e-3)
+
+
+def test_a_bundle_runs_only_in_a_calibrated_precision(bundle_copy):
+    (bundle_copy / "calibration.int8.json").rename(bundle_copy / "calibration.float16.json")
+    assert Estimator.load(bundle_copy, device="cpu").predictor.precision == "float32"
+    with pytest.raises(ValueError, match="but not in int8"):
+        Estimator.load(bundle_copy, precision="int8")
+    (bundle_copy / "calibration.float16.json").replace(bundle_copy / "calibration.float32.json")
+    with pytest.raises(ValueError, match="made in the precision int8"):
+        Estimator.load(bundle_copy, device="cpu")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"precision": "float16", "device": "cpu"}, "needs a CUDA device"),
+        ({"precision": "fp32"}, "no precision 'fp32'"),
+        ({"device": "gpu"}, "not available"),
+        ({"threads": -1}, "from 0 to 256"),
+    ],
+)
+def test_a_wrong_way_to_run_is_refused(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        Estimator.load("demo", **options)
