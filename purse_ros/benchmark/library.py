@@ -1,26 +1,28 @@
-"""Timing `Estimator`. Each measurement has a process of its own, so that its peak memory is its own."""
+"""Timing `Estimator`. What is compared takes turns on each frame, since a shared machine's speed drifts."""
 
 import multiprocessing
 import os
-import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from purse_ros.benchmark.timing import Row, peak_megabytes
+from purse_ros.benchmark.timing import YARDSTICK, Row, peak_megabytes, timed
 from purse_ros.bundle import DETECT, MATCH, READ
 from purse_ros.datasets.frame import Frame
 from purse_ros.datasets.sources import Source
 from purse_ros.estimator import Estimator
+from purse_ros.geometry import Camera
 from purse_ros.network.predictor import Predictor
 
-_BASELINE_FRAMES = 15
 _PASSES = {DETECT: "detector", READ: "keypoint network", MATCH: "matcher"}
+_BETWEEN, _SETS = "crops, sketches and pose fits", "samples and bounds"
 
 
 @dataclass(frozen=True)
@@ -33,77 +35,91 @@ class Workload:
 
 
 def library_rows(options: dict[str, Any], workload: Workload) -> list[Row]:
-    """The whole, its stages and its baseline. `options` are those of `Estimator.load`."""
-    whole, *stages = _apart(_measure, options, workload)
-    eager = _apart(_baseline, options, workload)
-    ratio = np.median(np.divide(eager.seconds, whole.seconds[: len(eager.seconds)]))
-    return [whole, *stages, Row(eager.name, eager.seconds, eager.megabytes, f"{ratio:.1f} times as long")]
+    """The yardstick, the whole, its stages and its baseline. `options` are those of `Estimator.load`.
+
+    The whole and the baseline each have a process, so that its peak memory is its own.
+    """
+    stages, spawn = _Stages(Estimator.load(**{**options, "threads": 1})), multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn) as ours, ProcessPoolExecutor(1, spawn) as eager:
+        units, results = [], []
+        for frame in workload:
+            shot, settings = (frame.rgb, frame.camera), tuple(options.items())
+            baseline = eager.submit(_estimate, settings, True, *shot).result()
+            stages.see(*shot)
+            units += _yardsticks()
+            results.append([ours.submit(_estimate, settings, False, *shot).result(), baseline])
+    (seconds, sets, megabytes), (slow, _, large) = np.transpose(results, (1, 2, 0)).tolist()
+    ratio = np.median(np.divide(slow, seconds))
+    return [
+        Row(YARDSTICK, units, note="" if units else "needs `pip install poselib`"),
+        Row(
+            "library: image to bounds and 100 samples",
+            seconds,
+            megabytes[-1],
+            f"{np.mean(sets):.1f} sets a frame",
+        ),
+        *stages.rows(),
+        Row("baseline: the same in eager float32 PyTorch", slow, large[-1], f"{ratio:.1f} times as long"),
+    ]
 
 
-def _apart(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function, *arguments).result()
+def _yardsticks() -> list[float]:
+    if not find_spec("poselib"):
+        return []
+    from purse_ros.benchmark.yardstick import yardstick_seconds
+
+    return yardstick_seconds(3)
 
 
-def _whole(name: str, estimator: Estimator, frames: Iterator[Frame]) -> Row:
+def _estimate(settings: tuple, eager: bool, rgb: np.ndarray, camera: Camera) -> tuple[float, int, float]:
+    """Its seconds, its number of sets, and this process's peak megabytes."""
+    seconds, estimates = timed(_loaded(settings, eager), rgb, _same(camera))
+    return seconds, len(estimates), peak_megabytes(os.getpid())
+
+
+@cache
+def _loaded(settings: tuple, eager: bool) -> Estimator:
+    """In the baseline only the engine differs, and its sets grow by the same thresholds."""
+    estimator = Estimator.load(**(options := dict(settings)))
+    if eager:
+        device, threads = options["device"], options["threads"]
+        estimator.predictor = Predictor(estimator.bundle, device, "float32", threads, votes=False)
+        estimator.predictor.engine.replays = False  # type: ignore[attr-defined]
     estimator.warm_up()
-    seconds, sets = [], []
-    for frame in frames:
-        start = time.perf_counter()
-        sets.append(len(estimator(frame.rgb, frame.camera)))
-        seconds.append(time.perf_counter() - start)
-    return Row(name, seconds, peak_megabytes(os.getpid()), f"{np.mean(sets):.1f} sets a frame")
+    return estimator
 
 
-def _measure(options: dict[str, Any], workload: Workload) -> list[Row]:
-    whole = _whole("library: image to bounds and 100 samples", Estimator.load(**options), iter(workload))
-    return [whole, *_stages(Estimator.load(**{**options, "threads": 1}), workload)]
+_CAMERAS: dict[str, Camera] = {}
 
 
-def _baseline(options: dict[str, Any], workload: Workload) -> Row:
-    """Only the engine differs, and its sets grow by the same thresholds."""
-    estimator = Estimator.load(**options)
-    device, threads = options["device"], options["threads"]
-    estimator.predictor = Predictor(estimator.bundle, device, "float32", threads, votes=False)
-    estimator.predictor.engine.replays = False  # type: ignore[attr-defined]
-    return _whole(
-        "baseline: the same in eager float32 PyTorch", estimator, islice(workload, _BASELINE_FRAMES)
-    )
+def _same(camera: Camera) -> Camera:
+    """One object for each camera, since it keeps its undistortion maps."""
+    return _CAMERAS.setdefault(str(camera.to_json()), camera)
 
 
-def _stages(estimator: Estimator, workload: Workload) -> list[Row]:
+class _Stages:
     """On one thread, where they follow one another."""
-    estimator.warm_up()
-    engine, run, samples = estimator.predictor.engine, estimator.predictor.engine.run, Counter[str]()
-    spent: list[dict[str, float]] = []
 
-    def timed(name: str, *inputs: Any, outputs: int = 1) -> list[np.ndarray]:
-        start = time.perf_counter()
-        results = run(name, *inputs, outputs=outputs)
-        spent[-1][name] += time.perf_counter() - start
-        samples[name] += len(inputs[0])
+    def __init__(self, estimator: Estimator) -> None:
+        estimator.warm_up()
+        self._estimator, self._run = estimator, estimator.predictor.engine.run
+        self._spent: list[dict[str, float]] = []
+        self._passes = Counter[str]()
+        estimator.predictor.engine.run = self._timed_run  # type: ignore[method-assign]
+
+    def _timed_run(self, name: str, *inputs: Any, outputs: int = 1) -> list[np.ndarray]:
+        seconds, results = timed(lambda: self._run(name, *inputs, outputs=outputs))
+        self._spent[-1][_PASSES[name]] += seconds
+        self._passes[_PASSES[name]] += len(inputs[0])
         return results
 
-    engine.run = timed  # type: ignore[method-assign]
-    between, sets = [], []
-    for frame in workload:
-        spent.append(dict.fromkeys(_PASSES, 0.0))
-        start = time.perf_counter()
-        predictions = list(estimator.predict(frame.rgb, frame.camera))
-        between.append(time.perf_counter() - start - sum(spent[-1].values()))
-        start = time.perf_counter()
-        list(estimator.estimates(predictions, frame.camera))
-        sets.append(time.perf_counter() - start)
-    passes = [
-        Row(
-            f"  one thread: {label}",
-            [each[name] for each in spent],
-            note=f"{samples[name] / len(spent):.1f} passes",
-        )
-        for name, label in _PASSES.items()
-    ]
-    return [
-        *passes,
-        Row("  one thread: crops, sketches and pose fits", between),
-        Row("  one thread: samples and bounds", sets),
-    ]
+    def see(self, rgb: np.ndarray, camera: Camera) -> None:
+        self._spent.append(spent := dict.fromkeys(_PASSES.values(), 0.0))
+        seconds, predictions = timed(lambda: list(self._estimator.predict(rgb, camera)))
+        spent[_BETWEEN] = seconds - sum(spent.values())
+        spent[_SETS] = timed(lambda: list(self._estimator.estimates(predictions, camera)))[0]
+
+    def rows(self) -> Iterator[Row]:
+        for name in self._spent[0]:
+            note = f"{self._passes[name] / len(self._spent):.1f} passes" if name in self._passes else ""
+            yield Row(f"  one thread: {name}", [each[name] for each in self._spent], note=note)

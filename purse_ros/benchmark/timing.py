@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+YARDSTICK = "yardstick"  # the row that is the unit of those after it
 HEADING = f"{'':50}{'median ms':>10}{'p99 ms':>10}{'yardsticks':>11}{'peak MB':>9}"
 
 
@@ -42,10 +43,11 @@ class Row:
         return f"  {self.name:48}{''.join(cells)}  {self.note}".rstrip()
 
 
-def seconds_of(function: Callable[..., object], *arguments: Any) -> float:
+def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+    """The seconds that a call takes, and its result."""
     start = time.perf_counter()
-    function(*arguments)
-    return time.perf_counter() - start
+    result = function(*arguments)
+    return time.perf_counter() - start, result
 
 
 def peak_megabytes(pid: int) -> float:

@@ -1,10 +1,9 @@
 """A unit of time that carries over between machines: 1,000 trials of the talk's sampler, over PoseLib's P3P."""
 
-import time
-
 import numpy as np
 import poselib
 
+from purse_ros.benchmark.timing import timed
 from purse_ros.geometry import Purse
 from purse_ros.geometry.camera import project
 from purse_ros.geometry.poses import Pose
@@ -35,14 +34,10 @@ def yardstick(purse: Purse, rng: np.random.Generator) -> int:
     return int(((squared <= 1) & (seen[..., 2].T > 0)).all(axis=0).sum())
 
 
-def yardstick_seconds() -> list[float]:
+def yardstick_seconds(repeats: int) -> list[float]:
     """On nine keypoints of a hand-sized object a metre away, each known to 8 pixels."""
     rng, matrix = np.random.default_rng(0), np.diag([570.0, 570.0, 1.0])
     points = rng.uniform(-0.05, 0.05, (9, 3))
     centers = project(points, np.eye(3), np.array([0, 0, 1.0]), matrix)
-    purse, seconds = Purse(points, centers, np.tile(64 * np.eye(2), (9, 1, 1)), matrix), []
-    for _ in range(50):
-        start = time.perf_counter()
-        yardstick(purse, rng)
-        seconds.append(time.perf_counter() - start)
-    return seconds
+    purse = Purse(points, centers, np.tile(64 * np.eye(2), (9, 1, 1)), matrix)
+    return [timed(yardstick, purse, rng)[0] for _ in range(repeats)]

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from purse_ros.benchmark.library import Workload
     from purse_ros.benchmark.timing import Row
     from purse_ros.bundle import Bundle
+    from purse_ros.estimator import Estimator
 
 _SIZES = {"vga": (640, 480), "1080p": (1920, 1080)}
 
@@ -52,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
 
     import numpy as np
 
-    from purse_ros.benchmark.timing import HEADING
+    from purse_ros.benchmark.timing import HEADING, YARDSTICK
     from purse_ros.bundle import bundle_folder
     from purse_ros.estimator import Estimator
     from purse_ros.files import check_writable, write_json
@@ -75,26 +76,17 @@ def run(args: argparse.Namespace) -> None:
         print("ROS 2 is not available, so the graph is left out.")
         args.skip.append("ros")
     estimator.warm_up()  # Compiles, the first time, what would otherwise count as start-up.
-    unit = _yardstick()
-    seconds, figures = float(np.median(unit.seconds)) if unit.seconds else None, []
+    unit, figures = None, []
     with tempfile.TemporaryDirectory() as scratch:
-        for title, rows in _sections(args, options, unit, workloads, estimator.bundle, Path(scratch)):
+        for title, rows in _sections(args, options, workloads, estimator, Path(scratch)):
             print(f"\n{title}\n{HEADING}", flush=True)
             for row in rows:
-                print(row.line(seconds), flush=True)
-                figures.append({"section": title, **row.figures(seconds)})
+                if row.name == YARDSTICK and row.seconds:
+                    unit = float(np.median(row.seconds))
+                print(row.line(unit), flush=True)
+                figures.append({"section": title, **row.figures(unit)})
     if args.json:
         write_json(args.json, {**options, "rows": figures})
-
-
-def _yardstick() -> "Row":
-    from purse_ros.benchmark.timing import Row
-
-    if not find_spec("poselib"):
-        return Row("yardstick", note="needs `pip install poselib`")
-    from purse_ros.benchmark.yardstick import yardstick_seconds
-
-    return Row("yardstick", yardstick_seconds(), note="1,000 trials of the talk's sampler")
 
 
 def _given(args: argparse.Namespace, bundle: "Bundle") -> "list[Workload]":
@@ -110,11 +102,11 @@ def _given(args: argparse.Namespace, bundle: "Bundle") -> "list[Workload]":
 def _sections(
     args: argparse.Namespace,
     options: dict[str, Any],
-    unit: "Row",
     given: "list[Workload]",
-    bundle: "Bundle",
+    estimator: "Estimator",
     scratch: Path,
 ) -> Iterator[tuple[str, Any]]:
+    from functools import partial
     from itertools import islice, product
 
     from purse_ros.benchmark.commands import start_up_rows
@@ -122,26 +114,30 @@ def _sections(
     from purse_ros.benchmark.scenes import grid_frames
     from purse_ros.datasets.bop import BopFolder, write_scene
 
-    yield "This machine", [unit, *(() if "cli" in args.skip else start_up_rows())]
+    rows = partial(_rows, options, estimator)
+    if "cli" not in args.skip:
+        yield "Start-up", start_up_rows()
     for workload in given:
-        yield f"{args.data}: {workload.count} frames", _rows(options, workload, [*args.skip, "cli"], True)
+        yield f"{args.data}: {workload.count} frames", rows(workload, [*args.skip, "cli"], True)
     for number, (size, objects) in enumerate(product(args.sizes, args.objects)):
         folder, (width, height) = scratch / str(number), _SIZES[size]
-        frames = islice(grid_frames(bundle.objects, objects, width, height), args.frames)
+        frames = islice(grid_frames(estimator.bundle.objects, objects, width, height), args.frames)
         write_scene(folder / "test_synt" / "000001", frames)
         name = f"{objects} object{'s' * (objects > 1)} at {width}×{height}"
         workload = Workload(BopFolder(folder, "test_synt"), args.frames)
-        yield f"{name}: {args.frames} renders", _rows(options, workload, args.skip, number == 0)
+        yield f"{name}: {args.frames} renders", rows(workload, args.skip, number == 0)
 
 
-def _rows(options: dict[str, Any], workload: "Workload", skip: list[str], queries: bool) -> "Iterator[Row]":
+def _rows(
+    options: dict[str, Any], estimator: "Estimator", workload: "Workload", skip: list[str], queries: bool
+) -> "Iterator[Row]":
     from purse_ros.benchmark.commands import evaluate_row
     from purse_ros.benchmark.library import library_rows
 
-    yield from (library := library_rows(options, workload))
+    yield from library_rows(options, workload)
     if "cli" not in skip:
         yield evaluate_row(options, workload)
     if "ros" not in skip:
         from purse_ros.ros.benchmark import graph_rows
 
-        yield from graph_rows(options, workload, library[0], queries)
+        yield from graph_rows(options, estimator, workload, queries)

@@ -45,7 +45,7 @@ class Camera:
         self.distortion = np.array(() if distortion is None else distortion, float).ravel()
         self.distortion_model = distortion_model
         self.rectification, self.position = checked_pose(rectification, position)
-        self._is_turned = not np.allclose(self.rectification, np.eye(3), rtol=0, atol=1e-6)
+        self._is_turned = not _close(self.rectification, np.eye(3), 0, 1e-6)
         if min(self.width, self.height) < 1 or self.width * self.height > MAX_PIXELS:
             raise ValueError(f"the camera is {width}×{height}; frames may have 1 to {MAX_PIXELS:,} pixels.")
         # An equidistant lens is not a pinhole even where all its coefficients are zero.
@@ -71,12 +71,12 @@ class Camera:
             return False
         same_lens = not self.is_distorted or (
             (self.distortion_model, len(self.distortion)) == (other.distortion_model, len(other.distortion))
-            and np.allclose(self.distortion, other.distortion, rtol=1e-3, atol=1e-4)
+            and _close(self.distortion, other.distortion, 1e-3, 1e-4)
         )
-        same_place = np.allclose(self.rectification, other.rectification, atol=2e-4) and np.allclose(
-            self.position, other.position, atol=2e-4
+        same_place = _close(self.rectification, other.rectification, 0, 2e-4) and _close(
+            self.position, other.position, 0, 2e-4
         )
-        return bool(same_lens and same_place and np.allclose(self.matrix, other.matrix, rtol=1e-3, atol=0.1))
+        return same_lens and same_place and _close(self.matrix, other.matrix, 1e-3, 0.1)
 
     def check_size(self, image: np.ndarray) -> None:
         if image.shape[:2] != (self.height, self.width):
@@ -97,6 +97,11 @@ class Camera:
         return lens.initUndistortRectifyMap(
             self.matrix, distortion, self.rectification.T.copy(), self.matrix, size, cv2.CV_32FC1
         )
+
+
+def _close(first: np.ndarray, second: np.ndarray, share: float, gap: float) -> bool:
+    """`np.allclose` takes ten times as long, and each frame asks a dozen times."""
+    return bool((abs(first - second) <= gap + share * abs(second)).all())
 
 
 def project(

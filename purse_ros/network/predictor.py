@@ -47,6 +47,9 @@ class Predictor:
         # A GPU takes all objects in one batch. On a CPU each object goes its own way, on whichever thread is free.
         indices, batched = range(len(self._objects)), self.engine.batched
         self._groups: list[Sequence[int]] = [indices] if batched else [[index] for index in indices]
+        self.frames_at_once = (
+            2 if len(indices) < self.threads and not batched else 1
+        )  # that idle cores have room for
         self._finder = Finder(bundle, self.engine, self.threads, votes)
         self._refiner = Refiner(self.engine)
 

@@ -44,7 +44,7 @@ def camera_of_points(points: np.ndarray, size: int, padding: float) -> tuple[np.
 
 
 def view_of_camera(intrinsics: np.ndarray, turn: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    return matrix @ turn @ np.linalg.inv(intrinsics)
+    return matrix @ turn @ cv2.invert(intrinsics)[1]
 
 
 def view_of_points(points: np.ndarray, matrix: np.ndarray, settings: NetworkSettings) -> np.ndarray:
@@ -53,7 +53,7 @@ def view_of_points(points: np.ndarray, matrix: np.ndarray, settings: NetworkSett
 
 def view_of_box(box: np.ndarray, matrix: np.ndarray, settings: NetworkSettings) -> np.ndarray:
     pixels = np.column_stack([box[:2] + box[2] * _EDGE_MIDPOINTS, np.ones(4)])
-    return view_of_points(pixels @ np.linalg.inv(matrix).T, matrix, settings)
+    return view_of_points(pixels @ cv2.invert(matrix)[1].T, matrix, settings)
 
 
 def to_frame(view: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -65,8 +65,11 @@ def to_frame(view: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 def level_of(view: np.ndarray, width: int) -> int:
     """How often a frame is halved for this crop, so that a crop of a large object does not alias."""
-    _, (((a, b), (c, d)),) = to_frame(view, np.full((1, 2), (width - 1) / 2))
-    return int(min(math.log2(max(abs(a * d - b * c), 1.0)) / 2 + 0.2, 6))
+    a, b, c = view[2]
+    area = abs(
+        cv2.determinant(view) / ((a + b) * (width - 1) / 2 + c) ** 3
+    )  # of the middle pixel, in the frame
+    return int(min(math.log2(max(area, 1.0)) / 2 + 0.2, 6))
 
 
 class Pyramid:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numba import njit
 
@@ -47,7 +48,7 @@ class Canvas(DepthBuffer):
         weights, sides, rays = _intersect(
             points, mesh.faces, faces, pixels, self.owner.shape[1], self.intrinsics
         )
-        normals = _normals(mesh.corner_normals, np.linalg.inv(pose[:3, :3]), faces, weights, sides)
+        normals = _normals(mesh.corner_normals, cv2.invert(pose[:3, :3])[1], faces, weights, sides)
         colors = surface_colors(mesh, faces, weights)
         return pixels, colors if finish is PLAIN else colors * finish.gain + finish.offset, normals, rays
 

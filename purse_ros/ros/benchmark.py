@@ -1,5 +1,6 @@
 """Timing the node from another process, against a node that does nothing."""
 
+import gc
 import json
 import os
 import tempfile
@@ -13,6 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 from geometry_msgs.msg import Vector3
+from lifecycle_msgs.srv import GetState
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image
@@ -20,7 +22,8 @@ from std_msgs.msg import Header
 from std_srvs.srv import Empty
 
 from purse_ros.benchmark.library import Workload
-from purse_ros.benchmark.timing import Row, peak_megabytes
+from purse_ros.benchmark.timing import Row, peak_megabytes, timed
+from purse_ros.estimator import Estimator
 from purse_ros.msg import Purse, PurseArray
 from purse_ros.ros.messages import (
     camera_message,
@@ -83,14 +86,26 @@ class _Prober(Node):
         images.publish(image)
         return nanoseconds(image.header.stamp)
 
-    def round_trip(self, name: str, shot: _Shot) -> float:
-        """A frame that is sent before the nodes have found each other is lost, and is sent again."""
+    def first_answer(self, name: str, shot: _Shot) -> tuple[float, float]:
+        """When its frame was sent, and when it came. Frames are lost until the nodes have found each other."""
         self.wait(lambda: all(each.get_subscription_count() for each in self._cameras[name]))
-        for attempt in range(7):
-            start = time.perf_counter()
-            if self.wait(partial(self.answers.get, stamp := self.send(name, shot)), 3.0 * 2**attempt):
-                return self.answers[stamp][0] - start
-        raise ValueError(f"{name} does not answer frames.")
+        sent: dict[int, float] = {}
+
+        def answered() -> set[int]:
+            if time.perf_counter() > max(sent.values(), default=0) + 0.25:
+                start = time.perf_counter()
+                sent[self.send(name, shot)] = start
+            return sent.keys() & self.answers.keys()
+
+        self.wait(answered)
+        stamp = min(sent.keys() & self.answers.keys())
+        self.wait(partial(self.answers.get, max(sent)), 10)
+        return sent[stamp], self.answers[stamp][0]
+
+    def round_trip(self, name: str, shot: _Shot) -> float:
+        start = time.perf_counter()
+        self.wait(partial(self.answers.get, stamp := self.send(name, shot)))
+        return self.answers[stamp][0] - start
 
     def call(self, kind: type, name: str, request: Any) -> Any:
         if name not in self._callers:
@@ -116,8 +131,10 @@ class _Prober(Node):
         return {stamp: when for stamp, when in sent.items() if stamp in self.answers}, len(sent)
 
 
-def graph_rows(options: dict[str, Any], workload: Workload, library: Row, queries: bool) -> Iterator[Row]:
-    """`library` has the same frames' times without ROS."""
+def graph_rows(
+    options: dict[str, Any], estimator: Estimator, workload: Workload, queries: bool
+) -> Iterator[Row]:
+    """`estimator` times the same frames without ROS."""
     keep_on_loopback()
     header = partial(Header, frame_id="optical")
     shots = [(image_message(each.rgb, header()), camera_message(each.camera, header())) for each in workload]
@@ -125,7 +142,7 @@ def graph_rows(options: dict[str, Any], workload: Workload, library: Row, querie
         "--ros-args",
         "-r",
         f"__ns:=/purse_benchmark_{os.getpid()}",
-    ]  # away from any real robot's topics
+    ]  # away from a real robot's topics
     settings = [
         word
         for name, value in options.items()
@@ -133,24 +150,30 @@ def graph_rows(options: dict[str, Any], workload: Workload, library: Row, querie
     ]
     with ros_context(ros_args), ExitStack() as stack:
         log = stack.enter_context(tempfile.TemporaryFile("a+"))
+        gc.freeze()  # A full collection here would count against the node.
         prober, start = _Prober(log), time.perf_counter()
         stack.callback(prober.destroy_node)
         prober.processes.append(node := stack.enter_context(started(ros_args, "node", *settings, log=log)))
-        first = prober.round_trip(_NODE, shots[0])
+        shown, seen = prober.first_answer(_NODE, shots[0])
         yield Row(
-            "ROS: start to first set",
-            [time.perf_counter() - start],
-            note=f"the frame took {1e3 * first:.0f} ms",
+            "ROS: start to first set", [seen - start], note=f"the frame took {1e3 * (seen - shown):.0f} ms"
         )
         prober.processes.append(stack.enter_context(started(ros_args, "echo", log=log)))
-        prober.round_trip(_ECHO, shots[0])
+        prober.first_answer(_ECHO, shots[0])
 
-        ours, echoes = np.array(
-            [[prober.round_trip(name, shot) for name in (_NODE, _ECHO)] for shot in shots]
-        ).T
+        ours, echoes, library = np.transpose(
+            [
+                [
+                    prober.round_trip(_NODE, shot),
+                    prober.round_trip(_ECHO, shot),
+                    timed(estimator, frame.rgb, frame.camera)[0],
+                ]
+                for shot, frame in zip(shots, workload, strict=True)
+            ]
+        )
         yield Row("ROS: image to sets", ours, peak_megabytes(node.pid))
         yield Row("  baseline: an empty echo node", echoes)
-        yield Row("  above the echo's and the library's", ours - np.median(echoes) - library.seconds)
+        yield Row("  above the echo's and the library's", ours - np.median(echoes) - library)
         sent, count = prober.flow(shots)
         lags = [prober.answers[stamp][0] - when for stamp, when in sent.items()]
         yield Row(
@@ -166,25 +189,25 @@ def graph_rows(options: dict[str, Any], workload: Workload, library: Row, querie
 
 
 def _query_rows(prober: _Prober, shots: Sequence[_Shot]) -> Iterator[Row]:
-    """The kinds of query take turns while frames flow. Each asks about the latest set with samples."""
+    """Queries take turns with their baselines while frames flow. Each asks about the latest set with samples."""
     seconds: dict[str, list[float]] = {}
-    for _ in range(4):
+    for group in range(3):
         latest = [purse for _, each in prober.answers.values() for purse in each.purses if purse.samples]
         if not latest:
             return
-        turns = cycle(_queries(latest[-1]).items())
+        turns = cycle(_queries(latest[-1])[group].items())
 
         def ask(turns: Iterator = turns) -> None:
             label, (kind, name, request) = next(turns)
             start, response = time.perf_counter(), prober.call(kind, name, request)
-            if name.startswith(_ECHO) or response.status == response.OK:
+            if "baseline" in label or response.status == response.OK:
                 seconds.setdefault(label, []).append(time.perf_counter() - start)
 
         prober.flow(shots, ask)
     yield from (Row(label, values[1:]) for label, values in seconds.items())  # The first waits for discovery.
 
 
-def _queries(purse: Purse) -> dict[str, tuple[type, str, Any]]:
+def _queries(purse: Purse) -> list[dict[str, tuple[type, str, Any]]]:
     samples = read_samples(purse)
     rotations, translations = (each[np.arange(_POSES) % len(each)] for each in samples)
     about = {"object_name": purse.object_name}
@@ -193,16 +216,27 @@ def _queries(purse: Purse) -> dict[str, tuple[type, str, Any]]:
     posed = CheckMembership.Request(**about, poses=pose_messages((rotations, translations)))
     grasp = CheckTolerance.Request(**about, pose=purse.estimate, max_angle=0.35, max_distance=0.08)
     wall = CheckClearance.Request(**about, normals=axes[5:], offsets=[-1.0])
-    return {
-        "ROS, while frames flow: 1,000 flat_poses": (CheckMembership, f"{_NODE}/check_membership", flat),
-        "  baseline: an empty service": (Empty, f"{_ECHO}/empty", Empty.Request()),
-        "ROS, while frames flow: 1,000 poses": (CheckMembership, f"{_NODE}/check_membership", posed),
-        "  baseline: that request to an empty service": (CheckMembership, f"{_ECHO}/check_membership", posed),
-        "ROS, while frames flow: check_tolerance": (CheckTolerance, f"{_NODE}/check_tolerance", grasp),
-        "ROS, while frames flow: check_clearance": (CheckClearance, f"{_NODE}/check_clearance", wall),
-        "ROS, while frames flow: get_reach, 6 directions": (
-            GetReach,
-            f"{_NODE}/get_reach",
-            GetReach.Request(**about, directions=axes),
-        ),
-    }
+    return [
+        {
+            "ROS, while frames flow: 1,000 flat_poses": (CheckMembership, f"{_NODE}/check_membership", flat),
+            "  baseline: an empty service": (Empty, f"{_ECHO}/empty", Empty.Request()),
+            "  baseline: the node's own get_state": (GetState, f"{_NODE}/get_state", GetState.Request()),
+        },
+        {
+            "ROS, while frames flow: 1,000 poses": (CheckMembership, f"{_NODE}/check_membership", posed),
+            "  baseline: that request to an empty service": (
+                CheckMembership,
+                f"{_ECHO}/check_membership",
+                posed,
+            ),
+        },
+        {
+            "ROS, while frames flow: check_tolerance": (CheckTolerance, f"{_NODE}/check_tolerance", grasp),
+            "ROS, while frames flow: check_clearance": (CheckClearance, f"{_NODE}/check_clearance", wall),
+            "ROS, while frames flow: get_reach, 6 directions": (
+                GetReach,
+                f"{_NODE}/get_reach",
+                GetReach.Request(**about, directions=axes),
+            ),
+        },
+    ]

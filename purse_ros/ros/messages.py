@@ -23,6 +23,8 @@ from purse_ros.estimate import Estimate
 from purse_ros.geometry import Bounds, Camera, PoseCut, Purse
 from purse_ros.geometry.poses import Pose
 
+_NO_POSES = np.zeros((0, 3, 3)), np.zeros((0, 3))
+
 
 class MalformedPose(ValueError):
     pass
@@ -58,15 +60,17 @@ def read_purse(message: msg.Purse) -> Purse:
 
 def pose_message(pose: Pose | None) -> PoseMessage:
     """No pose becomes NaN, which cannot be taken for the identity."""
-    return _each_pose([pose])[0]
+    return _each_pose([pose])[0][0]
 
 
-def _each_pose(poses: Sequence[Pose | None]) -> list[PoseMessage]:
-    """In one conversion, which takes as long for one rotation as for a hundred."""
+def _each_pose(poses: Sequence[Pose | None], many: Pose = _NO_POSES) -> tuple[list[PoseMessage], array]:
+    """A message for each, and `many` flat. One conversion takes as long for one rotation as for a hundred."""
     known = [pose for pose in poses if pose is not None]
-    rotations, translations = (np.array([pose[part] for pose in known]) for part in range(2))
-    messages = iter(pose_messages((rotations, translations.reshape(-1, 3))))
-    return [_pose_of([np.nan] * 7) if pose is None else next(messages) for pose in poses]
+    rows = _to_rows(*(np.concatenate([*(pose[part][None] for pose in known), many[part]]) for part in (0, 1)))
+    each = iter(rows[: len(known)].tolist())
+    return [_pose_of([np.nan] * 7 if pose is None else next(each)) for pose in poses], floats(
+        rows[len(known) :]
+    )
 
 
 def pose_messages(poses: Pose) -> list[PoseMessage]:
@@ -95,7 +99,8 @@ def purse_message(estimate: Estimate) -> msg.Purse:
     purse, cut = estimate.purse, estimate.purse.cut or PoseCut(np.eye(3), np.zeros(3), np.inf, np.inf)
     bounds = estimate.bounds
     witnesses = (bounds.rotation_witness, bounds.translation_witness) if bounds else (None, None)
-    pose, cut_pose, *farthest = _each_pose([estimate.pose, (cut.rotation, cut.translation), *witnesses])
+    poses = [estimate.pose, (cut.rotation, cut.translation), *witnesses]
+    (pose, cut_pose, *farthest), samples = _each_pose(poses, estimate.samples)
     return msg.Purse(
         object_name=estimate.name,
         status=msg.Purse.OK if estimate.pose else msg.Purse.EMPTY if estimate.empty else msg.Purse.NO_SAMPLE,
@@ -103,7 +108,7 @@ def purse_message(estimate: Estimate) -> msg.Purse:
         confidence=float(estimate.confidence),
         estimate=pose,
         bounds=_bounds_message(bounds, len(purse.symmetries) > 1, farthest),
-        samples=flat_poses(*estimate.samples),
+        samples=samples,
         symmetries=floats(purse.symmetries),
         camera_matrix=purse.camera_matrix.flatten(),
         keypoints=floats(purse.points),
@@ -123,7 +128,7 @@ def failure_message(name: str, reason: str) -> msg.Purse:
         guarantee=msg.Guarantee(reason=reason, coverage=np.nan, coverage_lower_limit=np.nan),
         confidence=np.nan,
         estimate=pose_message(None),
-        bounds=_bounds_message(None, False, _each_pose([None, None])),
+        bounds=_bounds_message(None, False, _each_pose([None, None])[0]),
     )
 
 

@@ -1,5 +1,6 @@
 """`purse_node`: images in, pose sets out, and planners' queries answered meanwhile."""
 
+import gc
 from contextlib import ExitStack
 from typing import Any
 
@@ -76,6 +77,9 @@ class PurseNode(ManagedNode):
         undo.callback(jumps.unregister)
         self.create_service(Trigger, "~/reset_drift", self._reset_drift)
         Services(self, self._monitor, self._history, self._transforms)
+        # A full collection of the libraries' objects would stop every thread for several frames.
+        gc.freeze()
+        undo.callback(gc.unfreeze)
 
     def activate(self, undo: ExitStack) -> None:
         camera, estimator = CameraInput(self, self._settings["rectification"]), self._monitor.estimator

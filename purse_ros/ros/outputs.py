@@ -30,7 +30,7 @@ if HAS_VISION_MSGS:
 class Outputs:
     def __init__(self, node: Node, models: Sequence[ObjectModel], transforms: Transforms | None) -> None:
         self._models, self._transforms = models, transforms
-        self._purses = advertise(node, PurseArray, "~/purses")
+        self._purses = advertise(node, PurseArray, "~/purses", warns=True)
         self._markers = advertise(node, MarkerArray, "~/markers")
         self._overlay = advertise(node, Image, "~/overlay", 1)
         self._detections = (

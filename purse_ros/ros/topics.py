@@ -7,9 +7,10 @@ from typing import Any
 
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
-from rclpy.publisher import Publisher
+from rclpy.publisher import Publisher, PublisherEventCallbacks
 from rclpy.qos import DurabilityPolicy, QoSPolicyKind, QoSProfile, ReliabilityPolicy
 from rclpy.qos_overriding_options import QoSOverridingOptions
+from rclpy.subscription import SubscriptionEventCallbacks
 
 from purse_ros.bundle import ObjectModel
 
@@ -24,9 +25,17 @@ def every(node: Node, seconds: float, callback: Callable[[], None]) -> None:
     node.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
 
-def advertise(node: Node, kind: type, name: str, depth: int = 10) -> Publisher:
+def advertise(node: Node, kind: type, name: str, depth: int = 10, warns: bool = False) -> Publisher:
+    """Only a topic that `warns` logs peers that do not fit it, since each such handler slows every wake-up.
+
+    The peer logs that too.
+    """
     return node.create_publisher(
-        kind, name, depth, qos_overriding_options=_overrides(node, name, "publisher")
+        kind,
+        name,
+        depth,
+        event_callbacks=PublisherEventCallbacks(use_default_callbacks=warns),
+        qos_overriding_options=_overrides(node, name, "publisher"),
     )
 
 
@@ -44,6 +53,7 @@ class MatchedSubscription:
         callback: Callable[[Any], None],
         depth: int = 5,
         latched: bool = False,
+        warns: bool = True,
     ) -> None:
         self._node, self._kinds, self._depth, self._latched = node, kinds, depth, latched
         self._subscribe = lambda kind, qos: node.create_subscription(
@@ -51,6 +61,7 @@ class MatchedSubscription:
             name,
             callback,
             copy.copy(qos),
+            event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=warns),
             qos_overriding_options=_overrides(node, name, "subscription"),
         )
         self.topic = node.resolve_topic_name(name)

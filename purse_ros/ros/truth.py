@@ -29,7 +29,9 @@ class Truth:
         self.unused: Counter[str] = Counter()
         for model in monitor.estimator.bundle.objects:
             topic = f"~/objects/{ros_name(model)}/truth"
-            MatchedSubscription(node, (PoseArray,), topic, partial(self._on_truth, model.name), 100)
+            MatchedSubscription(
+                node, (PoseArray,), topic, partial(self._on_truth, model.name), 100, warns=False
+            )
         every(node, 0.1, self._retry)
 
     @property

@@ -4,7 +4,6 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, NoReturn
@@ -39,28 +38,44 @@ class Worker:
         )
         self.camera: Camera | None = None
         self.published = 0
-        self.busy_since: float | None = None
         self.seconds: dict[str, deque[float]] = {stage: deque(maxlen=30) for stage in STAGES}
         self.errors = Counter(dict.fromkeys(STAGES[1:-1], 0))
         self.last_errors: dict[str, tuple[float, str]] = {}  # by stage: when, and what
         self.failing = ""  # the stage at which the last frame failed
-        self._thread = threading.Thread(target=self._work, name="inference", daemon=True)
-        self._thread.start()
+        self._lanes = threading.Semaphore(lanes := monitor.estimator.predictor.frames_at_once)
+        self._taking, self._unfinished = threading.Lock(), deque[tuple[float, threading.Event]]()
+        self._threads = [
+            threading.Thread(target=self._work, name="inference", daemon=True) for _ in range(lanes + 1)
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    @property
+    def busy_since(self) -> float | None:
+        """When the oldest unfinished frame was begun."""
+        return min((start for start, _ in list(self._unfinished)), default=None)
 
     def stop(self) -> None:
         self.input.close()
-        self._thread.join()
+        for thread in self._threads:
+            thread.join()
 
     def _work(self) -> None:
-        """The next frame's networks run while another thread finishes this frame's sets and publishes them."""
-        with ThreadPoolExecutor(1, "outputs") as finisher:
-            finishing = finisher.submit(lambda: None)
-            while capture := self.input.take():
-                self.busy_since = time.monotonic()
-                self.seconds["waiting"].append(self.busy_since - capture.received)
+        """A frame holds a lane for its networks alone. It then waits its turn, finishes its sets and publishes them."""
+        while True:
+            with self._lanes:
+                with self._taking:
+                    if not (capture := self.input.take()):
+                        return
+                    earlier, start, done = list(self._unfinished), time.monotonic(), threading.Event()
+                    self._unfinished.append((start, done))
+                self.seconds["waiting"].append(start - capture.received)
                 finish = self._begin(capture)
-                finishing.result()
-                finishing, self.busy_since = finisher.submit(self._guarded, finish), None
+            for _, other in earlier:
+                other.wait()
+            self._guarded(finish)
+            self._unfinished.popleft()
+            done.set()
 
     def _guarded(self, finish: Callable[[], None]) -> None:
         try:
