@@ -163,7 +163,7 @@ def test_every_pass_can_be_captured_in_a_graph(estimator):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("size", [(640, 480), (1917, 1081)])
+@pytest.mark.parametrize("size", [(640, 480), (1920, 1080), (1917, 1081)])
 def test_a_frame_on_the_device_is_shrunk_and_cropped_as_opencv_does(easy_frame, size, device):
     rgb, matrix = cv2.resize(easy_frame.rgb, size), np.array([[900.0, 0, 300], [0, 880, 250], [0, 0, 1]])
     boxes = [(400, 300, 500), (320, 240, 40), (10, 470, 200), (500, 100, 60), (300, 200, 900)]

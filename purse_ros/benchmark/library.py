@@ -20,6 +20,7 @@ from purse_ros.datasets.sources import Source
 from purse_ros.estimator import Estimator
 from purse_ros.geometry import Camera
 from purse_ros.network.predictor import Predictor
+from purse_ros.network.views import Pyramid
 
 _PASSES = {DETECT: "detector", READ: "keypoint network", MATCH: "matcher"}
 _BETWEEN, _SETS = "crops, sketches and pose fits", "samples and bounds"
@@ -84,7 +85,10 @@ def _loaded(settings: tuple, eager: bool) -> Estimator:
     if eager:
         device, threads = options["device"], options["threads"]
         estimator.predictor = Predictor(estimator.bundle, device, "float32", threads, votes=False)
-        estimator.predictor.engine.replays = False  # type: ignore[attr-defined]
+        engine: Any = estimator.predictor.engine
+        engine.replays = False
+        if device == "cpu":  # PyTorch's cropping is slow there, and would flatter the comparison.
+            engine.frame = Pyramid
     estimator.warm_up()
     return estimator
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from purse_ros.network.views import Pyramid, level_of
+from purse_ros.network.views import Pyramid, level_of, shrinking_steps
 
 
 class DevicePyramid(Pyramid):
@@ -20,8 +20,9 @@ class DevicePyramid(Pyramid):
 
     def shrunk(self, sizes: Sequence[Sequence[int]]) -> Iterator[Any]:
         image = self._tensors[0]
-        for width, height in sizes:
-            image = _resampled(_resampled(image, height).transpose(2, 3), width).transpose(2, 3).round()
+        for size in sizes:
+            for width, height in shrinking_steps(image.shape[:1:-1], size):
+                image = _resized(image, width, height)
             yield image.permute(0, 2, 3, 1).to(torch.uint8)
 
     def crops(self, views: Sequence[np.ndarray], size: int) -> Any:
@@ -48,6 +49,12 @@ class DevicePyramid(Pyramid):
         return crops[np.argsort(order).tolist()]
 
 
+def _resized(image: Tensor, width: int, height: int) -> Tensor:
+    if image.shape[2:] == (2 * height, 2 * width):
+        return (functional.avg_pool2d(image, 2) + 0.5).floor()
+    return _resampled(_resampled(image, height).transpose(2, 3), width).transpose(2, 3).round()
+
+
 def _resampled(image: Tensor, height: int) -> Tensor:
     """Each new row is the mean over the stretch of old rows that it covers."""
     step = image.shape[2] / height
@@ -58,8 +65,9 @@ def _resampled(image: Tensor, height: int) -> Tensor:
 
 
 def _halved(image: Tensor) -> Tensor:
-    """Four means of 2×2 pixels make the binomial filter of `cv2.pyrDown`."""
+    """By the binomial filter of `cv2.pyrDown`."""
     image = functional.pad(image, (2, 2, 2, 2), "reflect" if min(image.shape[2:]) > 2 else "replicate")
-    for stride in (1, 1, 1, 2):
-        image = functional.avg_pool2d(image, 2, stride)
-    return image.round()
+    for axis in (2, 3):
+        a, b, c, d, e = image.unfold(axis, 5, 2).unbind(-1)
+        image = (a + e).add_(b + d, alpha=4).add_(c, alpha=6)
+    return (image / 256).round()

@@ -72,6 +72,13 @@ def level_of(view: np.ndarray, width: int) -> int:
     return int(min(math.log2(max(area, 1.0)) / 2 + 0.2, 6))
 
 
+def shrinking_steps(size: Sequence[int], wanted: Sequence[int]) -> Iterator[Sequence[int]]:
+    """Widths and heights that end at `wanted`. Exact halvings come first, since they cost a tenth as much."""
+    while all(side % 2 == 0 and side > 2 * least for side, least in zip(size, wanted, strict=True)):
+        yield (size := [side // 2 for side in size])
+    yield wanted
+
+
 class Pyramid:
     """A frame with its halvings. Several threads may crop it at once."""
 
@@ -82,7 +89,8 @@ class Pyramid:
         """At each (width, height), as a batch of one. Each is made from the one before."""
         image = self.rgb
         for size in sizes:
-            image = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+            for step in shrinking_steps(image.shape[1::-1], size):
+                image = cv2.resize(image, step, interpolation=cv2.INTER_AREA)
             yield image[None]
 
     def crops(self, views: Sequence[np.ndarray], size: int) -> Any:

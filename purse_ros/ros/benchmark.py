@@ -86,21 +86,20 @@ class _Prober(Node):
         images.publish(image)
         return nanoseconds(image.header.stamp)
 
-    def first_answer(self, name: str, shot: _Shot) -> tuple[float, float]:
-        """When its frame was sent, and when it came. Frames are lost until the nodes have found each other."""
+    def first_answer(self, name: str, shot: _Shot) -> float:
+        """When it came. Frames are lost until the nodes have found each other."""
         self.wait(lambda: all(each.get_subscription_count() for each in self._cameras[name]))
         sent: dict[int, float] = {}
 
         def answered() -> set[int]:
             if time.perf_counter() > max(sent.values(), default=0) + 0.25:
-                start = time.perf_counter()
-                sent[self.send(name, shot)] = start
+                sent[self.send(name, shot)] = time.perf_counter()
             return sent.keys() & self.answers.keys()
 
         self.wait(answered)
         stamp = min(sent.keys() & self.answers.keys())
         self.wait(partial(self.answers.get, max(sent)), 10)
-        return sent[stamp], self.answers[stamp][0]
+        return self.answers[stamp][0]
 
     def round_trip(self, name: str, shot: _Shot) -> float:
         start = time.perf_counter()
@@ -154,10 +153,7 @@ def graph_rows(
         prober, start = _Prober(log), time.perf_counter()
         stack.callback(prober.destroy_node)
         prober.processes.append(node := stack.enter_context(started(ros_args, "node", *settings, log=log)))
-        shown, seen = prober.first_answer(_NODE, shots[0])
-        yield Row(
-            "ROS: start to first set", [seen - start], note=f"the frame took {1e3 * (seen - shown):.0f} ms"
-        )
+        yield Row("ROS: start to first set", [prober.first_answer(_NODE, shots[0]) - start])
         prober.processes.append(stack.enter_context(started(ros_args, "echo", log=log)))
         prober.first_answer(_ECHO, shots[0])
 
