@@ -18,5 +18,5 @@ exported = trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_colors=colors, proc
     file_type="ply"
 )
 write_whole(folder / "tugboat.ply", exported)
-for split, seed, count in (("val_synt", 1, 300), ("test_synt", 3, 200)):
+for split, seed, count in (("val_synt", 1, 300), ("test_synt", 3, 1000)):
     write_scene(folder / split / "000001", islice(simulate({BOP_ID: mesh}, seed), count))

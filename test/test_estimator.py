@@ -69,7 +69,7 @@ def test_the_matcher_brings_a_rough_pose_to_the_truth(estimator, easy_frame):
     (prediction,), truth = estimator.predictor(easy_frame.rgb, easy_frame.camera), easy_frame.labels[0].pose
     turn = Rotation.from_rotvec([0.12, -0.1, 0.1]).as_matrix()
     fit = prediction.fit._replace(rotation=turn @ truth[:3, :3], translation=truth[:3, 3] * 1.05 + 0.004)
-    refiner, frame = Refiner(estimator.predictor.engine), Pyramid(easy_frame.rgb)
+    refiner, frame = Refiner(estimator.predictor.engine, estimator.bundle.objects), Pyramid(easy_frame.rgb)
     for _ in range(4):
         fit = refiner(frame, [(prediction.model, fit)], prediction.matrix)[0].fit
     assert angle_between(fit.rotation, truth[:3, :3]) < 0.05

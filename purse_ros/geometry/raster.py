@@ -15,10 +15,17 @@ class DepthBuffer:
         self.face = np.zeros((height, width), np.int32)
         self._count = 0
 
-    def add(self, vertices: np.ndarray, faces: np.ndarray, pose: np.ndarray) -> np.ndarray:
-        """Add float32 vertices and int32 faces under a pose (3,4) or (4,4). Returns the vertices so moved."""
+    def add(
+        self, vertices: np.ndarray, faces: np.ndarray, pose: np.ndarray, backs: bool = True
+    ) -> np.ndarray:
+        """Add float32 vertices and int32 faces under a pose (3,4) or (4,4). Returns the vertices so moved.
+
+        Without `backs`, faces that are turned away are left out, which halves the work.
+        """
         points = _transform(vertices, pose.astype(np.float32, order="C"))
-        _rasterize(points, faces, self.intrinsics, self._count, self.inverse_depth, self.owner, self.face)
+        _rasterize(
+            points, faces, self.intrinsics, self._count, backs, self.inverse_depth, self.owner, self.face
+        )
         self._count += 1
         return points
 
@@ -39,6 +46,7 @@ def _rasterize(
     faces: np.ndarray,
     intrinsics: np.ndarray,
     index: int,
+    backs: bool,
     inverse_depth: np.ndarray,
     owner: np.ndarray,
     face: np.ndarray,
@@ -54,10 +62,12 @@ def _rasterize(
     for f in range(len(faces)):
         a, b, c = np.uint32(faces[f, 0]), np.uint32(faces[f, 1]), np.uint32(faces[f, 2])
         ua, ub, uc, va, vb, vc = seen[a, 0], seen[b, 0], seen[c, 0], seen[a, 1], seen[b, 1], seen[c, 1]
+        area = (ub - ua) * (vc - va) - (uc - ua) * (vb - va)
+        if not backs and area > 0:
+            continue
         wa, wb, wc = seen[a, 2], seen[b, 2], seen[c, 2]
         left, right = max(np.ceil(min(ua, ub, uc)), 0.0), min(np.floor(max(ua, ub, uc)), width - 1.0)
         top, bottom = max(np.ceil(min(va, vb, vc)), 0.0), min(np.floor(max(va, vb, vc)), height - 1.0)
-        area = (ub - ua) * (vc - va) - (uc - ua) * (vb - va)
         if (left > right) | (top > bottom) | (abs(area) < 1e-9) | (min(wa, wb, wc) < 0):
             continue
         # The triangles are a few pixels each, so what costs is mispredicted branches: one loop, and no `if`.

@@ -4,7 +4,7 @@ The constants were fitted on LM-O's `val` frames. Any values give valid sets, bu
 calibration measures: changing one makes every stored calibration wrong.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -28,7 +28,14 @@ class Prediction:
     reading: Reading
     fit: PoseFit
     confidence: float
-    discord: float  # from the heatmaps' peaks to the fitted keypoints, as a share of the object's diameter
+
+    @property
+    def discord(self) -> float:
+        """From the heatmaps' peaks to the fitted keypoints, as a share of the object's diameter."""
+        rotation, translation, model = self.fit.rotation, self.fit.translation, self.model
+        gaps = self.reading.ellipses.centers - project(model.keypoints, rotation, translation, self.matrix)
+        diameter = self.matrix[0, 0] * model.diameter / (rotation[2] @ model.center + translation[2])
+        return float(max(0.01, np.linalg.norm(gaps, axis=1).mean() / diameter))
 
     def unit_set(self, score: str) -> UnitSet:
         if score == "ball":
@@ -58,13 +65,10 @@ class Prediction:
 
 
 def predict(model: ObjectModel, matrix: np.ndarray, reading: Reading, match: Match) -> Prediction:
-    fit = match.fit
-    gaps = reading.ellipses.centers - project(model.keypoints, fit.rotation, fit.translation, matrix)
-    diameter = matrix[0, 0] * model.diameter / (fit.rotation[2] @ model.center + fit.translation[2])
-    discord = float(max(0.01, np.linalg.norm(gaps, axis=1).mean() / diameter))
+    seen = Prediction(model, matrix, reading, match.fit, 0.0)
     # The log odds that the object is there, by the word of both networks. A user's own has no word on that.
     if reading.presence is None:
-        odds = -4.4 + 0.72 * match.presence - 0.67 * np.log(discord)
+        odds = -4.4 + 0.72 * match.presence - 0.67 * np.log(seen.discord)
     else:
         odds = -2.9 + 0.4 * reading.presence + 0.5 * match.presence
-    return Prediction(model, matrix, reading, fit, float(expit(odds)), discord)
+    return replace(seen, confidence=float(expit(odds)))

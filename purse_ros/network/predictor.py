@@ -51,7 +51,7 @@ class Predictor:
             2 if len(indices) < self.threads and not batched else 1
         )  # that idle cores have room for
         self._finder = Finder(bundle, self.engine, self.threads, votes)
-        self._refiner = Refiner(self.engine)
+        self._refiner = Refiner(self.engine, bundle.objects)
 
     def __call__(self, rgb: np.ndarray, camera: Camera) -> list[Prediction]:
         """Object by object, the surest first."""

@@ -12,7 +12,7 @@ from purse_ros.bundle import MATCH, ObjectModel
 from purse_ros.geometry.pnp import Observations, PoseFit, refine_pose
 from purse_ros.network.engine import Engine
 from purse_ros.network.grid import STRIDE
-from purse_ros.network.sketch import PADDING, SIZE, Sketch, sketch
+from purse_ros.network.sketch import PADDING, SIZE, Sketch, shows_backs, sketch
 from purse_ros.network.views import Pyramid, camera_of_points, view_of_camera
 from purse_ros.rendering.renderer import PLAIN
 from purse_ros.threads import spread
@@ -37,7 +37,8 @@ class _Drawn(NamedTuple):
 
 
 class Refiner:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, models: Sequence[ObjectModel]) -> None:
+        self._backs = {model.name: shows_backs(model.mesh) for model in models}
         self._engine, self._each = engine, partial(spread, engine.guess_threads)
 
     def __call__(
@@ -64,7 +65,7 @@ class Refiner:
         intrinsics, turn = camera_of_points(model.hull @ fit.rotation.T + fit.translation, SIZE, PADDING)
         pose = turn.T @ np.column_stack([fit.rotation, fit.translation])
         finish = PLAIN if model.mesh.has_colors else None
-        picture = sketch(model.mesh, pose, intrinsics, SIZE, finish)
+        picture = sketch(model.mesh, pose, intrinsics, SIZE, finish, self._backs[model.name])
         enough = np.count_nonzero(picture.shown) >= _FEWEST_CELLS
         return _Drawn(model, fit, picture, intrinsics, turn) if enough else None
 

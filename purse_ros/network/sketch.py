@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import njit
+from scipy.spatial.transform import Rotation
 
 from purse_ros.network.grid import STRIDE
 from purse_ros.rendering.mesh import Mesh
@@ -18,13 +19,29 @@ class Sketch(NamedTuple):
     points: np.ndarray  # (h,w,3): the surface point there, in the camera's frame
 
 
-def sketch(mesh: Mesh, pose: np.ndarray, matrix: np.ndarray, size: int, finish: Finish | None) -> Sketch:
+def sketch(
+    mesh: Mesh, pose: np.ndarray, matrix: np.ndarray, size: int, finish: Finish | None, backs: bool = True
+) -> Sketch:
     """With no `finish`, the colours count as unknown."""
     canvas = Canvas(matrix, size, size)
-    canvas.draw(mesh, pose, finish or PLAIN)
+    canvas.draw(mesh, pose, finish or PLAIN, backs)
     pixels, colors, normals, _ = canvas.surface(0)
     known = float(finish is not None)
     return Sketch(*_laid_out(pixels, colors, normals, known, canvas.inverse_depth, canvas.intrinsics))
+
+
+def shows_backs(mesh: Mesh) -> bool:
+    """Whether the back of a face can be seen from outside, as through a hole or on a part that is inside out."""
+    matrix, center = np.array([[144, 0, 23.5], [0, 144, 23.5], [0, 0, 1]]), mesh.bounds.mean(axis=0)
+    for turn in (Rotation.from_rotvec([0.3, 0.5, 0.2]) * Rotation.create_group("O")).as_matrix():
+        pose = np.column_stack([turn, (0, 0, 3 * mesh.diagonal) - turn @ center])
+        whole, fronts = (Canvas(matrix, 48, 48) for _ in range(2))
+        whole.draw(mesh, pose)
+        fronts.draw(mesh, pose, backs=False)
+        changed = abs(whole.inverse_depth - fronts.inverse_depth) > 1e-3 * whole.inverse_depth
+        if changed.sum() > 0.01 * np.count_nonzero(whole.inverse_depth):
+            return True
+    return False
 
 
 @njit(cache=True, nogil=True, fastmath=True)

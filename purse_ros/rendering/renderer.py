@@ -35,20 +35,18 @@ class Canvas(DepthBuffer):
         super().__init__(camera_matrix, width, height)
         self._drawn: list[tuple[Mesh, np.ndarray, np.ndarray, Finish]] = []
 
-    def draw(self, mesh: Mesh, pose: np.ndarray, finish: Finish = PLAIN) -> None:
+    def draw(self, mesh: Mesh, pose: np.ndarray, finish: Finish = PLAIN, backs: bool = True) -> None:
         """`pose` (4,4) maps the mesh into the camera's frame, and may scale it."""
-        points = self.add(mesh.vertices, mesh.faces, pose)
+        points = self.add(mesh.vertices, mesh.faces, pose, backs)
         self._drawn.append((mesh, pose, points, finish))
 
     def surface(self, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The flat indices of the pixels that show a drawn mesh, and their colours, normals and rays (N,3)."""
         mesh, pose, points, finish = self._drawn[index]
-        pixels = np.flatnonzero(self.owner == index)
-        faces = self.face.ravel()[pixels]
-        weights, sides, rays = _intersect(
-            points, mesh.faces, faces, pixels, self.owner.shape[1], self.intrinsics
+        inverse = cv2.invert(pose[:3, :3])[1]
+        pixels, faces, weights, normals, rays = _surface(
+            index, self.owner, self.face, self.intrinsics, points, mesh.faces, mesh.corner_normals, inverse
         )
-        normals = _normals(mesh.corner_normals, cv2.invert(pose[:3, :3])[1], faces, weights, sides)
         colors = surface_colors(mesh, faces, weights)
         return pixels, colors if finish is PLAIN else colors * finish.gain + finish.offset, normals, rays
 
@@ -73,53 +71,48 @@ def surface_colors(mesh: Mesh, faces: np.ndarray, weights: np.ndarray) -> np.nda
     return _albedo(mesh.faces, mesh.colors, mesh.uv, mesh.face_textures, mesh.textures, faces, weights)
 
 
+_Vector = tuple[float, float, float]
+
+
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _intersect(
+def _surface(
+    index: int,
+    owner: np.ndarray,
+    shown: np.ndarray,
+    intrinsics: np.ndarray,
     points: np.ndarray,
     faces: np.ndarray,
-    shown: np.ndarray,
-    pixels: np.ndarray,
-    width: int,
-    intrinsics: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each pixel: barycentric weights, 1 on a face's front or -1 on its back, and the unit ray."""
-    weights, sides, rays = np.empty((len(shown), 3)), np.empty(len(shown)), np.empty((len(shown), 3))
-    for i in range(len(shown)):
-        x = (pixels[i] % width - intrinsics[2]) / intrinsics[0]
-        y = (pixels[i] // width - intrinsics[3]) / intrinsics[1]
-        for corner in range(3):
-            p, q = faces[shown[i], (corner + 1) % 3], faces[shown[i], (corner + 2) % 3]
-            px, py, pz = np.float64(points[p, 0]), np.float64(points[p, 1]), np.float64(points[p, 2])
-            cx = py * points[q, 2] - pz * points[q, 1]
-            cy = pz * points[q, 0] - px * points[q, 2]
-            cz = px * points[q, 1] - py * points[q, 0]
-            weights[i, corner] = cx * x + cy * y + cz
-        total = weights[i, 0] + weights[i, 1] + weights[i, 2] + 1e-30
-        sides[i] = -np.sign(total)
-        along = 1 / np.sqrt(x * x + y * y + 1)
-        for corner in range(3):
-            weights[i, corner] = min(max(weights[i, corner] / total, 0.0), 1.0)
-        rays[i, 0], rays[i, 1], rays[i, 2] = x * along, y * along, along
-    return weights, sides, rays
+    corner_normals: np.ndarray,
+    inverse: np.ndarray,
+) -> tuple[np.ndarray, ...]:
+    """For each pixel that shows the mesh: its flat index, face, barycentric weights, unit normal and unit ray.
 
-
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _normals(
-    corner_normals: np.ndarray, inverse: np.ndarray, shown: np.ndarray, weights: np.ndarray, sides: np.ndarray
-) -> np.ndarray:
-    """Unit normals in the camera's frame, on its side of the surface. They map by the pose's inverse, transposed."""
-    normals = np.empty((len(shown), 3))
-    (a, b, c), (d, e, f), (g, h, k) = inverse[0], inverse[1], inverse[2]
-    for i in range(len(shown)):
-        x = y = z = 0.0
-        for corner in range(3):
-            x += weights[i, corner] * corner_normals[shown[i], corner, 0]
-            y += weights[i, corner] * corner_normals[shown[i], corner, 1]
-            z += weights[i, corner] * corner_normals[shown[i], corner, 2]
-        x, y, z = a * x + d * y + g * z, b * x + e * y + h * z, c * x + f * y + k * z
-        scale = sides[i] / np.sqrt(x * x + y * y + z * z + 1e-30)
-        normals[i, 0], normals[i, 1], normals[i, 2] = scale * x, scale * y, scale * z
-    return normals
+    Normals are on the camera's side of the surface, and map by the pose's inverse, transposed.
+    """
+    count, k = np.count_nonzero(owner == index), np.uint64(0)
+    pixels, hits = np.empty(count, np.int64), np.empty(count, np.int64)
+    weights, normals, rays = np.empty((count, 3)), np.empty((count, 3)), np.empty((count, 3))
+    across, down, along = _row(inverse, 0), _row(inverse, 1), _row(inverse, 2)
+    for row in range(owner.shape[0]):
+        for column in range(owner.shape[1]):
+            if owner[row, column] != index:
+                continue
+            face = np.uint64(shown[row, column])
+            ray = (column - intrinsics[2]) / intrinsics[0], (row - intrinsics[3]) / intrinsics[1], 1.0
+            a, b, c = _row(points, faces[face, 0]), _row(points, faces[face, 1]), _row(points, faces[face, 2])
+            at_a, at_b, at_c = _volume(b, c, ray), _volume(c, a, ray), _volume(a, b, ray)
+            scale = 1 / (at_a + at_b + at_c + 1e-30)
+            shares = _clipped(at_a * scale), _clipped(at_b * scale), _clipped(at_c * scale)
+            corners = corner_normals[face]
+            normal = _mix(shares, _row(corners, 0), _row(corners, 1), _row(corners, 2))
+            pixels[k], hits[k] = row * owner.shape[1] + column, face
+            weights[k, 0], weights[k, 1], weights[k, 2] = shares
+            normals[k, 0], normals[k, 1], normals[k, 2] = _unit(
+                _mix(normal, across, down, along), -np.sign(scale)
+            )
+            rays[k, 0], rays[k, 1], rays[k, 2] = _unit(ray, 1.0)
+            k += np.uint64(1)
+    return pixels, hits, weights, normals, rays
 
 
 @njit(cache=True, nogil=True)
@@ -135,12 +128,16 @@ def _albedo(
     albedo = np.empty((len(shown), 3))
     size = textures.shape[1]
     for i in range(len(shown)):
-        a, b, c = faces[shown[i], 0], faces[shown[i], 1], faces[shown[i], 2]
-        at_a, at_b, at_c = weights[i, 0], weights[i, 1], weights[i, 2]
-        for channel in range(3):
-            color = at_a * colors[a, channel] + at_b * colors[b, channel] + at_c * colors[c, channel]
-            albedo[i, channel] = 1.0 if np.isnan(color) else color
-        texture = face_textures[shown[i]]
+        face, (at_a, at_b, at_c) = np.uint64(shown[i]), _row(weights, i)
+        a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
+        if np.isnan(
+            colors[a, 0] + colors[b, 0] + colors[c, 0]
+        ):  # Fast arithmetic, as in `_mix`, may lose a NaN.
+            albedo[i] = 1.0
+        else:
+            color = _mix((at_a, at_b, at_c), _row(colors, a), _row(colors, b), _row(colors, c))
+            albedo[i, 0], albedo[i, 1], albedo[i, 2] = color
+        texture = face_textures[face]
         if texture >= 0:
             u = at_a * uv[a, 0] + at_b * uv[b, 0] + at_c * uv[c, 0]
             v = at_a * uv[a, 1] + at_b * uv[b, 1] + at_c * uv[c, 1]
@@ -148,6 +145,39 @@ def _albedo(
             for channel in range(3):
                 albedo[i, channel] *= textures[texture, row, column, channel] / 255
     return albedo
+
+
+@njit(inline="always")
+def _row(array: np.ndarray, index: int) -> _Vector:
+    """An unsigned index spares Numba's test for a negative one."""
+    i = np.uint64(index)
+    return np.float64(array[i, 0]), np.float64(array[i, 1]), np.float64(array[i, 2])
+
+
+@njit(fastmath=True)
+def _mix(shares: _Vector, a: _Vector, b: _Vector, c: _Vector) -> _Vector:
+    x, y, z = shares
+    return x * a[0] + y * b[0] + z * c[0], x * a[1] + y * b[1] + z * c[1], x * a[2] + y * b[2] + z * c[2]
+
+
+@njit(fastmath=True)
+def _volume(a: _Vector, b: _Vector, c: _Vector) -> float:
+    return (
+        (a[1] * b[2] - a[2] * b[1]) * c[0]
+        + (a[2] * b[0] - a[0] * b[2]) * c[1]
+        + (a[0] * b[1] - a[1] * b[0]) * c[2]
+    )
+
+
+@njit(fastmath=True, error_model="numpy")
+def _unit(a: _Vector, sign: float) -> _Vector:
+    scale = sign / np.sqrt(a[0] * a[0] + a[1] * a[1] + a[2] * a[2] + 1e-30)
+    return scale * a[0], scale * a[1], scale * a[2]
+
+
+@njit(fastmath=True)
+def _clipped(share: float) -> float:
+    return min(max(share, 0.0), 1.0)
 
 
 @njit(cache=True, nogil=True, fastmath=True)

@@ -7,6 +7,7 @@ from PIL import Image
 from scipy.spatial import ConvexHull
 
 from purse_ros.geometry.camera import project
+from purse_ros.network.sketch import shows_backs, sketch
 from purse_ros.rendering.mesh import Mesh
 from purse_ros.rendering.renderer import Canvas, Finish, Lighting
 from purse_ros.training.demo_object import tugboat
@@ -55,6 +56,24 @@ def test_the_renderer_agrees_with_the_projection_to_a_fraction_of_a_pixel():
         center, project(np.zeros((1, 3)), np.eye(3), translation, MATRIX)[0], atol=0.15
     )
     assert 1 / canvas.inverse_depth.max() == pytest.approx(0.46, abs=1e-3)
+
+
+def test_a_mesh_with_no_colours_is_drawn_white():
+    canvas, image = render(Mesh.plain(BALL.vertices * 0.08, BALL.faces))
+    np.testing.assert_array_equal(image[canvas.owner == 0], 1)
+
+
+def test_faces_that_are_turned_away_are_skipped_only_where_none_can_be_seen():
+    ball = trimesh.creation.icosphere(2, 0.04)
+    closed, bowl, inside_out = (
+        Mesh.plain(ball.vertices, faces)
+        for faces in (ball.faces, ball.faces[ball.triangles_center[:, 2] < 0.03], ball.faces[:, ::-1])
+    )
+    assert [shows_backs(mesh) for mesh in (closed, bowl, inside_out)] == [False, True, True]
+    pose = np.column_stack([np.eye(3), (0.01, 0.02, 0.5)])
+    whole, fronts = (sketch(closed, pose, MATRIX, 64, None, backs).image for backs in (True, False))
+    assert whole.any()
+    np.testing.assert_array_equal(whole, fronts)
 
 
 @pytest.mark.parametrize("form", ["obj", "windows obj", "glb"])
