@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "data", metavar="DATA", nargs="?", type=Path, help="a bag or a BOP folder, to time as well as renders"
     )
     add("--split", default="test", help="a BOP folder's subfolder (default: %(default)s)")
-    add("--frames", type=between(2, 1000), default=30, help="of each kind (default: %(default)s)")
+    add("--frames", type=between(2, 300), default=30, help="of each kind (default: %(default)s)")
     add(
         "--objects",
         nargs="*",

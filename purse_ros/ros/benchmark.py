@@ -137,11 +137,8 @@ def graph_rows(
     keep_on_loopback()
     header = partial(Header, frame_id="optical")
     shots = [(image_message(each.rgb, header()), camera_message(each.camera, header())) for each in workload]
-    ros_args = [
-        "--ros-args",
-        "-r",
-        f"__ns:=/purse_benchmark_{os.getpid()}",
-    ]  # away from a real robot's topics
+    # The namespace keeps it away from a real robot's topics.
+    ros_args = ["--ros-args", "-r", f"__ns:=/purse_benchmark_{os.getpid()}"]
     settings = [
         word
         for name, value in options.items()
@@ -172,12 +169,8 @@ def graph_rows(
         yield Row("  above the echo's and the library's", ours - np.median(echoes) - library)
         sent, count = prober.flow(shots)
         lags = [prober.answers[stamp][0] - when for stamp, when in sent.items()]
-        yield Row(
-            f"ROS: image to sets, at {_RATE} Hz",
-            lags,
-            peak_megabytes(node.pid),
-            f"{len(sent)} of {count} answered",
-        )
+        note = f"{len(sent)} of {count} answered"
+        yield Row(f"ROS: image to sets, at {_RATE} Hz", lags, peak_megabytes(node.pid), note)
         if queries:
             yield from _query_rows(prober, shots)
         return
