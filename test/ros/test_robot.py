@@ -28,16 +28,25 @@ from purse_ros.srv import CheckMembership
 
 Status = CheckMembership.Response
 
-# The node, but for a network that runs out of memory on a white frame.
+# The node, but for a network that runs out of memory on a white frame, and holds a grey one until the next is read.
 FRAIL_NODE = """
+import threading
 import torch
 from purse_ros.network.predictor import Predictor
 from purse_ros.ros.node import main
 
+overtaken = threading.Event()
+
 def predict(self, rgb, camera, predict=Predictor.stream):
     if rgb.min() == 255:
         raise torch.cuda.OutOfMemoryError("CUDA out of memory")
-    return predict(self, rgb, camera)
+    if (rgb == 77).all():
+        overtaken.clear()
+        print("holding a frame", flush=True)
+        assert overtaken.wait(60)
+    found = list(predict(self, rgb, camera))
+    overtaken.set()
+    return found
 
 Predictor.stream = predict
 raise SystemExit(main())
@@ -138,6 +147,17 @@ def test_running_out_of_memory_is_a_status_and_an_error_until_a_frame_succeeds(r
     assert "out of memory" in robot.diagnostic("inference", lambda level, *_: level == 2)[1]
     assert robot.show(easy_frame.rgb, easy_frame.camera).purses[0].status == Purse.OK
     assert membership(robot).status == Status.OK
+
+
+def test_a_frame_that_overtakes_another_is_still_published_after_it(robot, easy_frame):
+    assert set_parameters(robot, threads=2) == [""]
+    activate(robot)
+    robot.show(easy_frame.rgb, easy_frame.camera)
+    slow = robot.publish(np.full_like(easy_frame.rgb, 77), easy_frame.camera)
+    robot.wait(lambda: "holding a frame" in robot.log)
+    quick = robot.publish(easy_frame.rgb, easy_frame.camera)
+    robot.wait(lambda: quick in [each.header for each in robot.received])
+    assert [(each.header, len(each.purses)) for each in robot.received[-2:]] == [(slow, 0), (quick, 1)]
 
 
 def test_history_is_cleared_when_stamps_or_the_clock_jump_back(robot, easy_frame):
