@@ -14,6 +14,7 @@ from purse_ros.conformal.calibration import Rule
 from purse_ros.conformal.scores import SCORES
 from purse_ros.estimator import Estimator, conformalize
 from purse_ros.geometry import Camera, angle_between
+from purse_ros.network.exposure import brightened
 from purse_ros.network.predictor import Predictor
 from purse_ros.network.refinement import Refiner
 from purse_ros.network.views import Pyramid
@@ -213,3 +214,11 @@ def test_the_library_runs_without_ros():
     blocked = "sys.modules.update(dict.fromkeys(['rclpy', 'purse_ros.msg', 'std_msgs', 'trimesh']))"
     code = f"import sys; {blocked}; import purse_ros.training.loop, purse_ros.evaluation.metrics, purse_ros.frames"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_dim_frame_is_brightened_and_a_lit_object_on_black_is_not(estimator, easy_frame):
+    (lit,), (dim,) = (estimator(rgb, easy_frame.camera) for rgb in (easy_frame.rgb, easy_frame.rgb // 12))
+    assert lit.contains(dim.rotation[None], dim.translation[None])[0]
+    on_black = np.full_like(easy_frame.rgb, 10)
+    on_black[200:240, 300:340] = (200, 40, 40)
+    np.testing.assert_array_equal(brightened(on_black), on_black)

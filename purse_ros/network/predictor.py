@@ -13,6 +13,7 @@ from purse_ros.bundle import Bundle
 from purse_ros.geometry.camera import Camera, project
 from purse_ros.geometry.pnp import PoseFit, fit_pose
 from purse_ros.network.engine import open_engine, precisions
+from purse_ros.network.exposure import brightened
 from purse_ros.network.finder import Finder, Maps, Place
 from purse_ros.network.prediction import Prediction, predict
 from purse_ros.network.reading import Reading
@@ -41,6 +42,7 @@ class Predictor:
         votes: bool = True,
     ) -> None:
         self._objects, self._settings = bundle.objects, bundle.settings
+        self._adopted = bundle.onnx is not None  # A user's network gets the pixels that it was trained on.
         self.precision, self.threads = precisions(bundle, device, precision)[0], thread_count(threads)
         self.engine = open_engine(bundle, device, self.precision, threads)
 
@@ -64,7 +66,8 @@ class Predictor:
             raise ValueError(
                 f"an image must be (H,W,3) uint8 RGB, not {rgb.shape} {rgb.dtype}. Convert it first."
             )
-        frame = self.engine.frame(camera.undistort(rgb))
+        rgb = camera.undistort(rgb)
+        frame = self.engine.frame(rgb if self._adopted else brightened(rgb))
         detected = self._finder.detect(frame)
         follow = partial(self._follow, frame, detected, camera.matrix)
         return chain.from_iterable(pool("objects", self.threads).map(follow, self._groups))

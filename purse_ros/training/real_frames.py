@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from purse_ros.bundle import ObjectModel
 from purse_ros.datasets.frame import Frame
+from purse_ros.network.exposure import brightened
 from purse_ros.network.views import Pyramid, turn_towards
 from purse_ros.rendering.mesh import Mesh
 from purse_ros.rendering.renderer import PLAIN
@@ -26,7 +27,7 @@ class RealFrames:
             if (size := size + frame.rgb.nbytes) > MAX_BYTES:
                 raise ValueError(f"the real frames take over {MAX_BYTES // 10**9} GB decoded. Give fewer.")
             self.digests.append(frame.digest)
-            photo = Photo(Pyramid(frame.camera.undistort(frame.rgb)), frame.camera.matrix)
+            photo = Photo(Pyramid(brightened(frame.camera.undistort(frame.rgb))), frame.camera.matrix)
             labels = [label for label in frame.labels if label.bop_id in indices]
             items = [
                 Item(indices[each.bop_id], meshes[indices[each.bop_id]], each.pose, PLAIN) for each in labels
