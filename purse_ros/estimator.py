@@ -15,7 +15,7 @@ from purse_ros.network.engine import choose_device, precisions
 from purse_ros.network.prediction import Prediction
 from purse_ros.network.predictor import Predictor
 from purse_ros.parallax import recentred
-from purse_ros.threads import pool
+from purse_ros.threads import give_way, pool
 
 
 class Estimator:
@@ -84,6 +84,7 @@ class Estimator:
         void_reason = self.void_reason(camera)
 
         def estimate(prediction: Prediction) -> Estimate:
+            give_way()
             name = prediction.model.name
             thresholds = self._thresholds[name] * (growth[name] if growth else 1)
             guarantee = replace(
@@ -139,6 +140,7 @@ def conformalize(
     estimate = Estimate(model, purse, guarantee, prediction.confidence, samples)
 
     # Certify the worst case around a central member. With no member, try to prove that there is none.
+    give_way()
     pose = central_member(purse, fitted, samples)
     bounds = purse.bounds(*(pose or fitted))
     return replace(estimate, pose=pose, bounds=bounds) if pose else replace(estimate, empty=bounds.empty)

@@ -25,6 +25,7 @@ from purse_ros.network.passes import load_passes
 from purse_ros.network.predictor import Predictor
 from purse_ros.network.torch_engine import TorchEngine
 from purse_ros.network.views import Pyramid, view_of_box
+from purse_ros.threads import right_of_way
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 DEVICES = ["cpu", pytest.param("cuda:0", marks=needs_cuda)]
@@ -185,6 +186,11 @@ def test_threads_and_concurrent_callers_change_no_result(estimator, frames):
     shared = Predictor(estimator.bundle, "cpu", threads=3)
     with ThreadPoolExecutor(3) as callers:
         assert list(callers.map(lambda _: radii(shared, frames), range(3))) == [radii(alone, frames)] * 3
+
+
+def test_a_query_that_never_gives_up_its_right_of_way_cannot_stop_frames(estimator, easy_frame):
+    with right_of_way():
+        assert len(estimator(easy_frame.rgb, easy_frame.camera)) == 1
 
 
 def test_rounding_in_float32_does_not_change_a_set(estimator, frames):

@@ -1,6 +1,7 @@
 """The planners' queries. Each answers from the sets of one frame, or says why it cannot."""
 
 from collections.abc import Callable, Sized
+from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from purse_ros.ros.history import History, Status, Unanswerable
 from purse_ros.ros.lifecycle import ManagedNode
 from purse_ros.ros.transforms import Transforms, compose, inverse
 from purse_ros.srv import CheckClearance, CheckMembership, CheckTolerance, GetReach
+from purse_ros.threads import right_of_way
 
 if TYPE_CHECKING:
     from purse_ros.monitor import Monitor
@@ -53,8 +55,10 @@ class Services:
                 raise Unanswerable(Status.INACTIVE, f"the node is {self._node.state}. Activate it.")
             if request.object_name not in self._names:
                 raise Unanswerable(Status.UNKNOWN_OBJECT, f"the objects are {', '.join(self._names)}.")
-            answer = query(request, response)
-            answer(*self._sets(request, response))
+            # The other queries are long kernels, which run without the interpreter's lock.
+            with right_of_way() if query is _membership else nullcontext():
+                answer = query(request, response)
+                answer(*self._sets(request, response))
             response.status = Status.OK
         except Unanswerable as error:
             response.status, response.message = error.status, str(error)
