@@ -49,9 +49,6 @@ class Predictor:
         # A GPU takes all objects in one batch. On a CPU each object goes its own way, on whichever thread is free.
         indices, batched = range(len(self._objects)), self.engine.batched
         self._groups: list[Sequence[int]] = [indices] if batched else [[index] for index in indices]
-        self.frames_at_once = (
-            2 if len(indices) < self.threads and not batched else 1
-        )  # that idle cores have room for
         self._finder = Finder(bundle, self.engine, self.threads, votes)
         self._refiner = Refiner(self.engine, bundle.objects)
 
@@ -71,6 +68,10 @@ class Predictor:
         detected = self._finder.detect(frame)
         follow = partial(self._follow, frame, detected, camera.matrix)
         return chain.from_iterable(pool("objects", self.threads).map(follow, self._groups))
+
+    def frames_at_once(self, instances: int) -> int:
+        """Two, where frames with this many instances leave a core idle."""
+        return 2 if max(instances, len(self._objects)) < self.threads and not self.engine.batched else 1
 
     def warm_up(self, cameras: Sequence[Camera]) -> None:
         matrix, guesses = np.diag([500.0, 500.0, 1.0]), []

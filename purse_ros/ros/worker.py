@@ -43,10 +43,11 @@ class Worker:
         self.errors = Counter(dict.fromkeys(STAGES[1:-1], 0))
         self.last_errors: dict[str, tuple[float, str]] = {}  # by stage: when, and what
         self.failing = ""  # the stage at which the last frame failed
-        self._lanes = threading.Semaphore(lanes := monitor.estimator.predictor.frames_at_once)
+        self._lanes, self._in_lanes, self._instances = threading.Condition(), 0, 0
         self._taking, self._unfinished = threading.Lock(), deque[tuple[float, threading.Event]]()
+        count = monitor.estimator.predictor.frames_at_once(0) + 1
         self._threads = [
-            threading.Thread(target=self._work, name="inference", daemon=True) for _ in range(lanes + 1)
+            threading.Thread(target=self._work, name="inference", daemon=True) for _ in range(count)
         ]
         for thread in self._threads:
             thread.start()
@@ -64,7 +65,7 @@ class Worker:
     def _work(self) -> None:
         """A frame holds a lane for its networks alone. It then waits its turn, finishes its sets and publishes them."""
         while True:
-            with self._lanes:
+            with self._lane():
                 with self._taking:
                     if not (capture := self.input.take()):
                         return
@@ -77,6 +78,19 @@ class Worker:
             self._guarded(finish)
             self._unfinished.popleft()
             done.set()
+
+    @contextmanager
+    def _lane(self) -> Iterator[None]:
+        room = self._monitor.estimator.predictor.frames_at_once
+        with self._lanes:
+            self._lanes.wait_for(lambda: self._in_lanes < room(self._instances))
+            self._in_lanes += 1
+        try:
+            yield
+        finally:
+            with self._lanes:
+                self._in_lanes -= 1
+                self._lanes.notify_all()
 
     def _guarded(self, finish: Callable[[], None]) -> None:
         try:
@@ -126,6 +140,7 @@ class Worker:
         try:
             with self._stage("sets"):
                 estimates = sets()
+                self._instances = len(estimates)
                 purses = [purse_message(each) for each in estimates]
         except Exception as error:
             self._fail(capture, rgb, camera, error)
