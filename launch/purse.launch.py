@@ -28,15 +28,20 @@ PARAMETERS = {
 }
 
 
+def value_of(name: str, context: LaunchContext) -> object:
+    kind = PARAMETERS[name][0]
+    try:
+        return ParameterValue(LaunchConfiguration(name), value_type=kind).evaluate(context)
+    except ValueError as error:
+        given = context.launch_configurations[name]
+        raise ValueError(f"{name}:={given} must be of type {kind.__name__}.") from error
+
+
 def start_node(context: LaunchContext) -> list[Node]:
     given = context.launch_configurations
     if not Path(given["params_file"]).is_file():  # launch_ros would only warn, and go on with other settings
         raise FileNotFoundError(f"params_file {given['params_file']} does not exist.")
-    overrides = {
-        name: ParameterValue(LaunchConfiguration(name), value_type=kind).evaluate(context)
-        for name, (kind, _) in PARAMETERS.items()
-        if given[name]
-    }
+    overrides = {name: value_of(name, context) for name in PARAMETERS if given[name]}
     # ROS merges sections of one name, so "/**" alone would lose to any section that follows it in params_file.
     sections = {name: {"ros__parameters": overrides} for name in ("/**", "/**/**/purse_node")}
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".yaml", delete=False) as file:

@@ -1,6 +1,7 @@
 """The engines: one definition of the networks, run in each precision and on each device."""
 
 import multiprocessing
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -65,6 +66,16 @@ def test_the_cpu_runs_in_int8_without_pytorch():
         "e = Estimator.load('demo', device='cpu'); e.warm_up(); print(e.predictor.precision, 'torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["int8", "False"]
+
+
+@pytest.mark.parametrize("module", ["network.int8_engine", "training.quantization"])
+def test_onnx_runtime_keeps_no_telemetry(module, tmp_path):
+    """With it on, the import alone stores a device's id and a queue of events."""
+    unset = ("ORT_DISABLE_TELEMETRY", "XDG_CACHE_HOME")
+    environment = {name: value for name, value in os.environ.items() if name not in unset}
+    code = f"import os, purse_ros.{module}; print(os.environ['ORT_DISABLE_TELEMETRY'])"
+    output = subprocess.check_output([sys.executable, "-c", code], env=environment | {"HOME": str(tmp_path)})
+    assert (output.strip(), list(tmp_path.rglob(".onnxruntime"))) == (b"1", [])
 
 
 def test_nothing_is_compiled_or_loaded_after_warming_up(easy_frame, tmp_path):

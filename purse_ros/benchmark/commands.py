@@ -24,7 +24,7 @@ def start_up_rows() -> list[Row]:
 
 def evaluate_row(options: dict[str, Any], workload: Workload) -> Row:
     words = [*_PURSE, "evaluate", options["bundle"], str(workload.data.path), "--split=test_synt"]
-    words += [f"--{name}={options[name]}" for name in ("device", "precision")]
+    words += [f"--{name}={options[name]}" for name in ("epsilon", "device", "precision")]
     row = _timed("command line: purse evaluate", words, 1)
     return Row(row.name, row.seconds, row.megabytes, f"for {workload.count} frames, with start-up")
 
@@ -35,13 +35,17 @@ def _timed(name: str, words: list[str], repeats: int) -> Row:
         with tempfile.TemporaryFile("w+") as log:
             start = time.perf_counter()
             # Away from the working folder, where a source tree could hide the installed package.
-            with subprocess.Popen(
+            process = subprocess.Popen(
                 [sys.executable, *words], stdout=log, stderr=log, cwd=Path(__file__).parents[2]
-            ) as process:
+            )
+            try:
                 while process.poll() is None:
                     with suppress(ProcessLookupError):
                         megabytes = max(megabytes, peak_megabytes(process.pid))
                     time.sleep(0.002 + 0.005 * (time.perf_counter() - start))
+            finally:
+                process.kill()
+                process.wait()
             seconds.append(time.perf_counter() - start)
             if process.returncode:
                 log.seek(0)

@@ -34,13 +34,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--objects",
         nargs="*",
-        type=between(1, 64),
+        type=between(1, 40),
         default=[1, 8, 32],
         metavar="N",
         help="in a rendered frame; with no number, DATA alone is timed (default: 1 8 32)",
     )
     add("--sizes", nargs="+", choices=_SIZES, default=list(_SIZES), help="of rendered frames (default: both)")
     add("--skip", nargs="+", choices=("cli", "ros"), default=[], help="interfaces to leave out")
+    add("--epsilon", type=float, default=0.1, help="of the sets (default: %(default)s)")
     add_device(parser)
     add_precision(parser, "the one that the node would run in")
     add("--threads", type=between(0, 256), default=0, help="(default: one a core, up to 8)")
@@ -49,6 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    import signal
     import tempfile
 
     import numpy as np
@@ -61,11 +63,16 @@ def run(args: argparse.Namespace) -> None:
     if not (args.data or args.objects):
         raise ValueError("there is nothing to time. Give DATA, or a number after --objects.")
     check_writable(args.json)
+    for number in (signal.SIGTERM, signal.SIGHUP):  # They too must stop its processes and remove its frames.
+        signal.signal(number, signal.default_int_handler)
     folder = bundle_folder(args.bundle)
-    estimator = Estimator.load(folder, device=args.device, precision=args.precision, threads=args.threads)
+    estimator = Estimator.load(
+        folder, args.epsilon, device=args.device, precision=args.precision, threads=args.threads
+    )
     predictor, workloads = estimator.predictor, _given(args, estimator.bundle)
     options = {
         "bundle": str(folder.absolute()),
+        "epsilon": args.epsilon,
         "device": predictor.engine.device,
         "precision": predictor.precision,
         "threads": predictor.threads,
@@ -118,8 +125,8 @@ def _sections(
     if "cli" not in args.skip:
         yield "Start-up", start_up_rows()
     for workload in given:
-        yield f"{args.data}: {workload.count} frames", rows(workload, [*args.skip, "cli"], True)
-    for number, (size, objects) in enumerate(product(args.sizes, args.objects)):
+        yield f"{args.data}: {workload.count} frame(s)", rows(workload, [*args.skip, "cli"], True)
+    for number, (size, objects) in enumerate(dict.fromkeys(product(args.sizes, args.objects))):
         folder, (width, height) = scratch / str(number), _SIZES[size]
         frames = islice(grid_frames(estimator.bundle.objects, objects, width, height), args.frames)
         write_scene(folder / "test_synt" / "000001", frames)

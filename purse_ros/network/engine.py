@@ -60,7 +60,9 @@ def precisions(bundle: Bundle, device: str | None, asked: str | None = None) -> 
     if asked not in possible:
         causes = {
             "float16": "float16 needs a CUDA device",
-            "int8": "int8 runs on the CPU" if bundle.has_int8 else "the bundle has no int8 networks",
+            "int8": "int8 runs on the CPU"
+            if bundle.has_int8
+            else "the bundle has no int8 networks, which `purse train ... --init OLD --steps 0` would add",
         }
         cause = causes.get(str(asked), f"there is no precision {asked!r}")
         raise ValueError(f"{cause}. Use auto or {' or '.join(possible)}.")

@@ -183,6 +183,7 @@ def _query_rows(prober: _Prober, shots: Sequence[_Shot]) -> Iterator[Row]:
     for group in range(3):
         latest = [purse for _, each in prober.answers.values() for purse in each.purses if purse.samples]
         if not latest:
+            yield Row("ROS, while frames flow", note="no frame had a set to ask about")
             return
         turns = cycle(_queries(latest[-1])[group].items())
 

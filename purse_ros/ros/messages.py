@@ -21,7 +21,7 @@ from purse_ros.datasets import answers
 from purse_ros.datasets.rows import are_poses, row_of
 from purse_ros.estimate import Estimate
 from purse_ros.geometry import Bounds, Camera, PoseCut, Purse
-from purse_ros.geometry.poses import Pose
+from purse_ros.geometry.poses import Pose, checked_poses
 
 _NO_POSES = np.zeros((0, 3, 3)), np.zeros((0, 3))
 
@@ -78,8 +78,8 @@ def pose_messages(poses: Pose) -> list[PoseMessage]:
 
 
 def flat_poses(rotations: np.ndarray, translations: np.ndarray) -> array:
-    """(N,3,3) and (N,3) as x y z qx qy qz qw for each."""
-    return floats(_to_rows(rotations, translations))
+    """(N,3,3) and (N,3) as x y z qx qy qz qw for each. A malformed pose is a ValueError."""
+    return floats(_to_rows(*checked_poses(rotations, translations)))
 
 
 def guarantee_message(guarantee: Guarantee) -> msg.Guarantee:

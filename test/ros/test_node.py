@@ -52,6 +52,8 @@ def test_the_service_and_the_message_give_the_librarys_verdicts(running, easy_fr
     assert answer.guarantee == purse.guarantee
     np.testing.assert_allclose(answer.margins, read_purse(purse).margins(*read_poses(poses)), atol=1e-9)
     flat = membership(running, [], flat_poses=flat_poses(*read_poses(poses)))
+    with pytest.raises(ValueError, match="orthonormal"):
+        flat_poses(2 * np.eye(3)[None], np.zeros((1, 3)))
     np.testing.assert_allclose(flat.margins, answer.margins, atol=1e-9)
     assert list(membership(running, [], flat_poses=purse.samples).inside) == [True] * 100
     (local,) = estimator(easy_frame.rgb, easy_frame.camera)
