@@ -5,12 +5,13 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from purse_ros.benchmark.library import Workload
-from purse_ros.benchmark.timing import Row, peak_megabytes
+from purse_ros.benchmark.timing import Row, last_line, peak_megabytes
 
 _PURSE = ["-m", "purse_ros.cli"]
 
@@ -26,7 +27,7 @@ def evaluate_row(options: dict[str, Any], workload: Workload) -> Row:
     words = [*_PURSE, "evaluate", options["bundle"], str(workload.data.path), "--split=test_synt"]
     words += [f"--{name}={options[name]}" for name in ("epsilon", "device", "precision")]
     row = _timed("command line: purse evaluate", words, 1)
-    return Row(row.name, row.seconds, row.megabytes, f"for {workload.count} frames, with start-up")
+    return replace(row, note=f"for {workload.count} frames, with start-up")
 
 
 def _timed(name: str, words: list[str], repeats: int) -> Row:
@@ -48,6 +49,5 @@ def _timed(name: str, words: list[str], repeats: int) -> Row:
                 process.wait()
             seconds.append(time.perf_counter() - start)
             if process.returncode:
-                log.seek(0)
-                raise ValueError(f"`{name}` failed: {log.read().strip().rpartition(chr(10))[2]}")
+                raise ValueError(f"`{name}` failed: {last_line(log)}")
     return Row(name, seconds, megabytes)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from itertools import islice
 from typing import Any
@@ -38,15 +38,16 @@ class Workload:
 def library_rows(options: dict[str, Any], workload: Workload) -> list[Row]:
     """The yardstick, the whole, its stages and its baseline. `options` are those of `Estimator.load`.
 
-    The whole and the baseline each have a process, so that its peak memory is its own.
+    The whole, the stages and the baseline each have a process, as peak memory and PyTorch's threads are per process.
     """
-    stages, spawn = _Stages(Estimator.load(**{**options, "threads": 1})), multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, spawn) as ours, ProcessPoolExecutor(1, spawn) as eager:
-        units, results = [], []
+    process = partial(ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"))
+    settings, one_thread = tuple(options.items()), tuple({**options, "threads": 1}.items())
+    with process() as ours, process() as staged, process() as eager:
+        units, stages, results = [], [], []
         for frame in workload:
-            shot, settings = (frame.rgb, frame.camera), tuple(options.items())
+            shot = frame.rgb, frame.camera
             baseline = eager.submit(_estimate, settings, True, *shot).result()
-            stages.see(*shot)
+            stages.append(staged.submit(_stages, one_thread, *shot).result())
             units += _yardsticks()
             results.append([ours.submit(_estimate, settings, False, *shot).result(), baseline])
     (seconds, sets, megabytes), (slow, _, large) = np.transpose(results, (1, 2, 0)).tolist()
@@ -59,7 +60,7 @@ def library_rows(options: dict[str, Any], workload: Workload) -> list[Row]:
             megabytes[-1],
             f"{np.mean(sets):.1f} sets a frame",
         ),
-        *stages.rows(),
+        *_stage_rows(stages),
         Row("baseline: the same in eager float32 PyTorch", slow, large[-1], f"{ratio:.1f} times as long"),
     ]
 
@@ -101,29 +102,27 @@ def _same(camera: Camera) -> Camera:
     return _CAMERAS.setdefault(str(camera.to_json()), camera)
 
 
-class _Stages:
-    """On one thread, where they follow one another."""
+def _stages(settings: tuple, rgb: np.ndarray, camera: Camera) -> tuple[dict[str, float], Counter[str]]:
+    """Each stage's seconds, and each network's passes. `settings` give one thread, so they follow one another."""
+    estimator, camera = _loaded(settings, False), _same(camera)
+    engine: Any = estimator.predictor.engine
+    spent, passes = dict.fromkeys(_PASSES.values(), 0.0), Counter[str]()
 
-    def __init__(self, estimator: Estimator) -> None:
-        estimator.warm_up()
-        self._estimator, self._run = estimator, estimator.predictor.engine.run
-        self._spent: list[dict[str, float]] = []
-        self._passes = Counter[str]()
-        estimator.predictor.engine.run = self._timed_run  # type: ignore[method-assign]
-
-    def _timed_run(self, name: str, *inputs: Any, outputs: int = 1) -> list[np.ndarray]:
-        seconds, results = timed(lambda: self._run(name, *inputs, outputs=outputs))
-        self._spent[-1][_PASSES[name]] += seconds
-        self._passes[_PASSES[name]] += len(inputs[0])
+    def run(name: str, *inputs: Any, outputs: int = 1) -> list[np.ndarray]:
+        seconds, results = timed(lambda: type(engine).run(engine, name, *inputs, outputs=outputs))
+        spent[_PASSES[name]] += seconds
+        passes[_PASSES[name]] += len(inputs[0])
         return results
 
-    def see(self, rgb: np.ndarray, camera: Camera) -> None:
-        self._spent.append(spent := dict.fromkeys(_PASSES.values(), 0.0))
-        seconds, predictions = timed(lambda: list(self._estimator.predict(rgb, camera)))
-        spent[_BETWEEN] = seconds - sum(spent.values())
-        spent[_SETS] = timed(lambda: list(self._estimator.estimates(predictions, camera)))[0]
+    engine.run = run
+    seconds, predictions = timed(lambda: list(estimator.predict(rgb, camera)))
+    spent[_BETWEEN] = seconds - sum(spent.values())
+    spent[_SETS] = timed(lambda: list(estimator.estimates(predictions, camera)))[0]
+    return spent, passes
 
-    def rows(self) -> Iterator[Row]:
-        for name in self._spent[0]:
-            note = f"{self._passes[name] / len(self._spent):.1f} passes" if name in self._passes else ""
-            yield Row(f"  one thread: {name}", [each[name] for each in self._spent], note=note)
+
+def _stage_rows(frames: list[tuple[dict[str, float], Counter[str]]]) -> Iterator[Row]:
+    passes = sum((counts for _, counts in frames), Counter[str]())
+    for name in frames[0][0]:
+        note = f"{passes[name] / len(frames):.1f} passes" if name in passes else ""
+        yield Row(f"  one thread: {name}", [spent[name] for spent, _ in frames], note=note)

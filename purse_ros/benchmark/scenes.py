@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count, cycle
+from itertools import cycle
 
 import numpy as np
 
@@ -28,7 +28,7 @@ def grid_frames(models: Sequence[ObjectModel], objects: int, width: int, height:
     columns = min(objects, math.ceil(math.sqrt(objects * width / height)))
     rows, kinds = math.ceil(objects / columns), cycle(range(len(models)))
     pixels = min(1.1 * width / columns, 1.1 * height / rows, _LARGEST * height)
-    for _ in count():
+    while True:
         canvas, items = Canvas(matrix, width, height), []
         for cell in range(objects):
             scene, turn = stage.arrange(next(kinds), [], focal / pixels, 0, rng), np.eye(4)

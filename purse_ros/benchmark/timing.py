@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -48,6 +48,12 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
     start = time.perf_counter()
     result = function(*arguments)
     return time.perf_counter() - start, result
+
+
+def last_line(log: IO[str]) -> str:
+    """Of a process that failed, which is where it says why."""
+    log.seek(0)
+    return log.read().strip().rpartition("\n")[2]
 
 
 def peak_megabytes(pid: int) -> float:

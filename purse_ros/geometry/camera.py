@@ -100,7 +100,7 @@ class Camera:
 
 
 def _close(first: np.ndarray, second: np.ndarray, share: float, gap: float) -> bool:
-    """`np.allclose` takes ten times as long, and each frame asks a dozen times."""
+    """`np.allclose` is slower on small arrays, and each frame asks a dozen times."""
     return bool((abs(first - second) <= gap + share * abs(second)).all())
 
 

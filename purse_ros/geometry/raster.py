@@ -20,7 +20,7 @@ class DepthBuffer:
     ) -> np.ndarray:
         """Add float32 vertices and int32 faces under a pose (3,4) or (4,4). Returns the vertices so moved.
 
-        Without `backs`, faces that are turned away are left out, which halves the work.
+        Without `backs`, faces that are turned away are left out, which is quicker.
         """
         points = _transform(vertices, pose.astype(np.float32, order="C"))
         _rasterize(

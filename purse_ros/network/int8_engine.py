@@ -24,9 +24,8 @@ class Int8Engine:
     device, batched = "cpu", False
 
     def __init__(self, bundle: Bundle, threads: int) -> None:
-        self.guess_threads = (
-            threads if len(bundle.objects) < threads else 1
-        )  # Else the objects fill the threads.
+        # Enough objects fill the threads by themselves.
+        self.guess_threads = threads if len(bundle.objects) < threads else 1
         self._sessions = {
             name: open_session(bundle.networks[file], threads if name == DETECT else 1)
             for name, file in INT8_FILES.items()

@@ -66,14 +66,13 @@ def to_frame(view: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarr
 def level_of(view: np.ndarray, width: int) -> int:
     """How often a frame is halved for this crop, so that a crop of a large object does not alias."""
     a, b, c = view[2]
-    area = abs(
-        cv2.determinant(view) / ((a + b) * (width - 1) / 2 + c) ** 3
-    )  # of the middle pixel, in the frame
+    # What the crop's middle pixel covers of the frame.
+    area = abs(cv2.determinant(view) / ((a + b) * (width - 1) / 2 + c) ** 3)
     return int(min(math.log2(max(area, 1.0)) / 2 + 0.2, 6))
 
 
 def shrinking_steps(size: Sequence[int], wanted: Sequence[int]) -> Iterator[Sequence[int]]:
-    """Widths and heights that end at `wanted`. Exact halvings come first, since they cost a tenth as much."""
+    """Widths and heights that end at `wanted`. Exact halvings come first, since OpenCV is quick at those."""
     while all(side % 2 == 0 and side > 2 * least for side, least in zip(size, wanted, strict=True)):
         yield (size := [side // 2 for side in size])
     yield wanted

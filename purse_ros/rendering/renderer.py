@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from numba import njit
 
+from purse_ros.geometry.algebra import Vector, combination, cross, dot, scaled
 from purse_ros.geometry.raster import DepthBuffer
 from purse_ros.rendering.mesh import Mesh
 
@@ -71,9 +72,6 @@ def surface_colors(mesh: Mesh, faces: np.ndarray, weights: np.ndarray) -> np.nda
     return _albedo(mesh.faces, mesh.colors, mesh.uv, mesh.face_textures, mesh.textures, faces, weights)
 
 
-_Vector = tuple[float, float, float]
-
-
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _surface(
     index: int,
@@ -92,7 +90,7 @@ def _surface(
     count, k = np.count_nonzero(owner == index), np.uint64(0)
     pixels, hits = np.empty(count, np.int64), np.empty(count, np.int64)
     weights, normals, rays = np.empty((count, 3)), np.empty((count, 3)), np.empty((count, 3))
-    across, down, along = _row(inverse, 0), _row(inverse, 1), _row(inverse, 2)
+    to_camera = _row(inverse, 0), _row(inverse, 1), _row(inverse, 2)
     for row in range(owner.shape[0]):
         for column in range(owner.shape[1]):
             if owner[row, column] != index:
@@ -100,15 +98,15 @@ def _surface(
             face = np.uint64(shown[row, column])
             ray = (column - intrinsics[2]) / intrinsics[0], (row - intrinsics[3]) / intrinsics[1], 1.0
             a, b, c = _row(points, faces[face, 0]), _row(points, faces[face, 1]), _row(points, faces[face, 2])
-            at_a, at_b, at_c = _volume(b, c, ray), _volume(c, a, ray), _volume(a, b, ray)
+            at_a, at_b, at_c = dot(cross(b, c), ray), dot(cross(c, a), ray), dot(cross(a, b), ray)
             scale = 1 / (at_a + at_b + at_c + 1e-30)
             shares = _clipped(at_a * scale), _clipped(at_b * scale), _clipped(at_c * scale)
             corners = corner_normals[face]
-            normal = _mix(shares, _row(corners, 0), _row(corners, 1), _row(corners, 2))
+            normal = combination(shares, (_row(corners, 0), _row(corners, 1), _row(corners, 2)))
             pixels[k], hits[k] = row * owner.shape[1] + column, face
             weights[k, 0], weights[k, 1], weights[k, 2] = shares
             normals[k, 0], normals[k, 1], normals[k, 2] = _unit(
-                _mix(normal, across, down, along), -np.sign(scale)
+                combination(normal, to_camera), -np.sign(scale)
             )
             rays[k, 0], rays[k, 1], rays[k, 2] = _unit(ray, 1.0)
             k += np.uint64(1)
@@ -130,12 +128,10 @@ def _albedo(
     for i in range(len(shown)):
         face, (at_a, at_b, at_c) = np.uint64(shown[i]), _row(weights, i)
         a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
-        if np.isnan(
-            colors[a, 0] + colors[b, 0] + colors[c, 0]
-        ):  # Fast arithmetic, as in `_mix`, may lose a NaN.
+        if np.isnan(colors[a, 0] + colors[b, 0] + colors[c, 0]):
             albedo[i] = 1.0
         else:
-            color = _mix((at_a, at_b, at_c), _row(colors, a), _row(colors, b), _row(colors, c))
+            color = combination((at_a, at_b, at_c), (_row(colors, a), _row(colors, b), _row(colors, c)))
             albedo[i, 0], albedo[i, 1], albedo[i, 2] = color
         texture = face_textures[face]
         if texture >= 0:
@@ -148,31 +144,16 @@ def _albedo(
 
 
 @njit(inline="always")
-def _row(array: np.ndarray, index: int) -> _Vector:
+def _row(array: np.ndarray, index: int) -> Vector:
     """An unsigned index spares Numba's test for a negative one."""
     i = np.uint64(index)
     return np.float64(array[i, 0]), np.float64(array[i, 1]), np.float64(array[i, 2])
 
 
-@njit(fastmath=True)
-def _mix(shares: _Vector, a: _Vector, b: _Vector, c: _Vector) -> _Vector:
-    x, y, z = shares
-    return x * a[0] + y * b[0] + z * c[0], x * a[1] + y * b[1] + z * c[1], x * a[2] + y * b[2] + z * c[2]
-
-
-@njit(fastmath=True)
-def _volume(a: _Vector, b: _Vector, c: _Vector) -> float:
-    return (
-        (a[1] * b[2] - a[2] * b[1]) * c[0]
-        + (a[2] * b[0] - a[0] * b[2]) * c[1]
-        + (a[0] * b[1] - a[1] * b[0]) * c[2]
-    )
-
-
 @njit(fastmath=True, error_model="numpy")
-def _unit(a: _Vector, sign: float) -> _Vector:
-    scale = sign / np.sqrt(a[0] * a[0] + a[1] * a[1] + a[2] * a[2] + 1e-30)
-    return scale * a[0], scale * a[1], scale * a[2]
+def _unit(a: Vector, sign: float) -> Vector:
+    """Unlike `algebra.unit`, it takes the zero normal of a degenerate face."""
+    return scaled(sign / np.sqrt(dot(a, a) + 1e-30), a)
 
 
 @njit(fastmath=True)

@@ -2,7 +2,6 @@
 
 import gc
 import json
-import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -22,7 +21,7 @@ from std_msgs.msg import Header
 from std_srvs.srv import Empty
 
 from purse_ros.benchmark.library import Workload
-from purse_ros.benchmark.timing import Row, peak_megabytes, timed
+from purse_ros.benchmark.timing import Row, last_line, peak_megabytes, timed
 from purse_ros.estimator import Estimator
 from purse_ros.msg import Purse, PurseArray
 from purse_ros.ros.messages import (
@@ -33,14 +32,13 @@ from purse_ros.ros.messages import (
     pose_messages,
     read_samples,
 )
-from purse_ros.ros.processes import keep_on_loopback, started
+from purse_ros.ros.processes import PATIENCE_SECONDS, private_graph, started
 from purse_ros.ros.running import ros_context
 from purse_ros.srv import CheckClearance, CheckMembership, CheckTolerance, GetReach
 
 _RATE = 30  # Hz
 _LAPS = 3  # through the frames, at that rate
 _POSES = 1000
-_PATIENCE_SECONDS = 600  # The first start compiles the kernels.
 _NODE, _ECHO = "purse_node", "echo"
 
 _Shot = tuple[Image, CameraInfo]
@@ -66,15 +64,14 @@ class _Prober(Node):
 
     def wait(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
         """With no limit given, the condition must come true."""
-        deadline = time.perf_counter() + (_PATIENCE_SECONDS if seconds is None else seconds)
+        deadline = time.perf_counter() + (PATIENCE_SECONDS if seconds is None else seconds)
         while not condition() and (left := deadline - time.perf_counter()) > 0:
             self._spinner.spin_once(min(left, 0.01))
             if any(process.poll() is not None for process in self.processes):
-                self._log.seek(0)
-                raise ValueError(f"a node ended: {self._log.read().strip().rpartition(chr(10))[2]}")
+                raise ValueError(f"a node ended: {last_line(self._log)}")
         if seconds is None and not condition():
             raise ValueError(
-                f"no answer came in {_PATIENCE_SECONDS} s. Check that the loopback interface is up."
+                f"no answer came in {PATIENCE_SECONDS} s. Check that the loopback interface is up."
             )
         return bool(condition())
 
@@ -134,11 +131,9 @@ def graph_rows(
     options: dict[str, Any], estimator: Estimator, workload: Workload, queries: bool
 ) -> Iterator[Row]:
     """`estimator` times the same frames without ROS."""
-    keep_on_loopback()
     header = partial(Header, frame_id="optical")
     shots = [(image_message(each.rgb, header()), camera_message(each.camera, header())) for each in workload]
-    # The namespace keeps it away from a real robot's topics.
-    ros_args = ["--ros-args", "-r", f"__ns:=/purse_benchmark_{os.getpid()}"]
+    ros_args = private_graph("benchmark")
     settings = [
         word
         for name, value in options.items()

@@ -1,6 +1,5 @@
 """The demo: three ROS processes, and a referee that knows the truth."""
 
-import os
 import time
 from collections import defaultdict
 from contextlib import ExitStack
@@ -19,10 +18,9 @@ from purse_ros.evaluation.picture import draw_sets, save_sheet
 from purse_ros.frames import decode_image
 from purse_ros.msg import Purse, PurseArray
 from purse_ros.ros.messages import nanoseconds, read_poses, read_purse, read_samples
-from purse_ros.ros.processes import keep_on_loopback, started
+from purse_ros.ros.processes import PATIENCE_SECONDS, private_graph, started
 from purse_ros.ros.running import ros_context
 
-_PATIENCE_SECONDS = 600  # The first start compiles the kernels.
 _PANELS = 4
 
 
@@ -66,9 +64,8 @@ class Referee(Node):
 
 
 def run_demo(sets: int, epsilon: float, picture: Path) -> None:
-    keep_on_loopback()
     (model,) = Bundle.load(DEMO_BUNDLE).objects
-    ros_args = ["--ros-args", "-r", f"__ns:=/purse_demo_{os.getpid()}"]  # away from any real robot's topics
+    ros_args = private_graph("demo")
     node_args = ["-p", f"bundle:='{DEMO_BUNDLE}'", "-p", f"epsilon:={epsilon:.12f}", "-p", "simulated:=true"]
     with ros_context(ros_args), ExitStack() as stack:
         referee = Referee(model.bop_id)
@@ -87,9 +84,9 @@ def run_demo(sets: int, epsilon: float, picture: Path) -> None:
                     raise ValueError(
                         f"the {name} process ended with status {process.returncode}; its reason is above."
                     )
-            if time.monotonic() > referee.last_set + _PATIENCE_SECONDS:
+            if time.monotonic() > referee.last_set + PATIENCE_SECONDS:
                 raise ValueError(
-                    f"no set came in {_PATIENCE_SECONDS} s. Check that the loopback interface is up."
+                    f"no set came in {PATIENCE_SECONDS} s. Check that the loopback interface is up."
                 )
         stack.close()
         print(

@@ -23,8 +23,6 @@ from purse_ros.estimate import Estimate
 from purse_ros.geometry import Bounds, Camera, PoseCut, Purse
 from purse_ros.geometry.poses import Pose, checked_poses
 
-_NO_POSES = np.zeros((0, 3, 3)), np.zeros((0, 3))
-
 
 class MalformedPose(ValueError):
     pass
@@ -60,17 +58,16 @@ def read_purse(message: msg.Purse) -> Purse:
 
 def pose_message(pose: Pose | None) -> PoseMessage:
     """No pose becomes NaN, which cannot be taken for the identity."""
-    return _each_pose([pose])[0][0]
+    return _pose_of([np.nan] * 7) if pose is None else pose_messages((pose[0][None], pose[1][None]))[0]
 
 
-def _each_pose(poses: Sequence[Pose | None], many: Pose = _NO_POSES) -> tuple[list[PoseMessage], array]:
+def _each_pose(poses: Sequence[Pose | None], many: Pose) -> tuple[list[PoseMessage], array]:
     """A message for each, and `many` flat. One conversion takes as long for one rotation as for a hundred."""
     known = [pose for pose in poses if pose is not None]
     rows = _to_rows(*(np.concatenate([*(pose[part][None] for pose in known), many[part]]) for part in (0, 1)))
     each = iter(rows[: len(known)].tolist())
-    return [_pose_of([np.nan] * 7 if pose is None else next(each)) for pose in poses], floats(
-        rows[len(known) :]
-    )
+    messages = [pose_message(None) if pose is None else _pose_of(next(each)) for pose in poses]
+    return messages, floats(rows[len(known) :])
 
 
 def pose_messages(poses: Pose) -> list[PoseMessage]:
@@ -128,7 +125,7 @@ def failure_message(name: str, reason: str) -> msg.Purse:
         guarantee=msg.Guarantee(reason=reason, coverage=np.nan, coverage_lower_limit=np.nan),
         confidence=np.nan,
         estimate=pose_message(None),
-        bounds=_bounds_message(None, False, _each_pose([None, None])[0]),
+        bounds=_bounds_message(None, False, [pose_message(None), pose_message(None)]),
     )
 
 

@@ -8,13 +8,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+PATIENCE_SECONDS = 600  # for a first answer, since the first start compiles the kernels
 
-def keep_on_loopback() -> None:
+
+def private_graph(name: str) -> list[str]:
+    """Keep this process and its children on loopback. Returns ROS's arguments, away from any real robot's topics."""
     for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "ROS_LOCALHOST_ONLY"):
         os.environ.pop(name, None)
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
     if os.environ.get("ROS_DISTRO") == "humble":  # It has only the older setting.
         os.environ["ROS_LOCALHOST_ONLY"] = "1"
+    return ["--ros-args", "-r", f"__ns:=/purse_{name}_{os.getpid()}"]
 
 
 @contextmanager

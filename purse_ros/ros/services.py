@@ -39,15 +39,16 @@ class Services:
     ) -> None:
         self._node, self._monitor, self._history, self._transforms = node, monitor, history, transforms
         self._names = [model.name for model in monitor.estimator.bundle.objects]
-        for kind, name, query in (
-            (CheckMembership, "~/check_membership", _membership),
-            (CheckTolerance, "~/check_tolerance", _tolerance),
-            (CheckClearance, "~/check_clearance", _clearance),
-            (GetReach, "~/get_reach", _reach),
+        # Membership is many short NumPy calls. The others are long kernels, which run without the interpreter's lock.
+        for kind, name, query, priority in (
+            (CheckMembership, "~/check_membership", _membership, right_of_way),
+            (CheckTolerance, "~/check_tolerance", _tolerance, nullcontext),
+            (CheckClearance, "~/check_clearance", _clearance, nullcontext),
+            (GetReach, "~/get_reach", _reach, nullcontext),
         ):
-            node.create_service(kind, name, partial(self._serve, query), qos_profile=_WAITING)
+            node.create_service(kind, name, partial(self._serve, query, priority), qos_profile=_WAITING)
 
-    def _serve(self, query: Query, request: Any, response: Any) -> Any:
+    def _serve(self, query: Query, priority: Callable[[], Any], request: Any, response: Any) -> Any:
         if hasattr(response, "witness"):
             response.witness = messages.pose_message(None)
         try:
@@ -55,8 +56,7 @@ class Services:
                 raise Unanswerable(Status.INACTIVE, f"the node is {self._node.state}. Activate it.")
             if request.object_name not in self._names:
                 raise Unanswerable(Status.UNKNOWN_OBJECT, f"the objects are {', '.join(self._names)}.")
-            # The other queries are long kernels, which run without the interpreter's lock.
-            with right_of_way() if query is _membership else nullcontext():
+            with priority():
                 answer = query(request, response)
                 answer(*self._sets(request, response))
             response.status = Status.OK
