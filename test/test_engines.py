@@ -208,7 +208,7 @@ def test_rounding_in_float32_does_not_change_a_set(estimator, frames):
     threads = torch.get_num_threads()
     found = [radii(Predictor(estimator.bundle, "cpu", "float32", count), frames[:12]) for count in (1, 3)]
     torch.set_num_threads(threads)
-    assert np.isclose(*found, rtol=1e-4, atol=0).mean() > 0.8
+    assert np.isclose(*found, rtol=1e-5, atol=0).mean() > 0.8
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
