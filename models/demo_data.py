@@ -8,7 +8,7 @@ import numpy as np
 import trimesh
 
 from purse_ros.datasets.bop import write_scene
-from purse_ros.files import write_whole
+from purse_ros.support.files import write_whole
 from purse_ros.training.demo_object import BOP_ID, tugboat
 from purse_ros.training.simulator import simulate
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from purse_ros.conformal.scores import SCORES
-from purse_ros.files import checksum, reading_json, write_json, write_whole
-from purse_ros.rendering.mesh import Mesh, pack_meshes, unpack_meshes
-from purse_ros.symmetry import Symmetry
+from purse_ros.objects.mesh import Mesh, pack_meshes, unpack_meshes
+from purse_ros.objects.symmetry import Symmetry
+from purse_ros.support.files import checksum, reading_json, write_json, write_whole
 
 FORMAT_VERSION = 3
 _READABLE = (2, FORMAT_VERSION)

@@ -11,11 +11,11 @@ from purse_ros.bundle import Bundle, bundle_folder
 from purse_ros.conformal.calibration import Calibration, Guarantee, Rule
 from purse_ros.estimate import Estimate, central_member
 from purse_ros.geometry import Camera, PoseCut, Purse, warm_up
-from purse_ros.network.engine import choose_device, precisions
-from purse_ros.network.prediction import Prediction
-from purse_ros.network.predictor import Predictor
-from purse_ros.parallax import recentred
-from purse_ros.threads import give_way, pool
+from purse_ros.networks.engines.engine import choose_device, precisions
+from purse_ros.perception.pipeline import Predictor
+from purse_ros.perception.prediction import Prediction
+from purse_ros.perception.stereo import recentred
+from purse_ros.support.threads import give_way, pool
 
 
 class Estimator:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from purse_ros.datasets.bop import BopFolder, write_scene
-from purse_ros.files import write_whole
+from purse_ros.support.files import write_whole
 
 
 @pytest.fixture

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from purse_ros import progress
+from purse_ros.calibrating.records import record
 from purse_ros.cli import main
 from purse_ros.conformal.calibration import Calibration, Rule
 from purse_ros.datasets.bop import write_scene
 from purse_ros.datasets.frame import Label
 from purse_ros.estimator import Estimator
 from purse_ros.evaluation.metrics import Grasp, evaluate
-from purse_ros.evaluation.records import record
+from purse_ros.support import progress
 
 CALIBRATION = "calibration.int8.json"
 

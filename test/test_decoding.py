@@ -2,10 +2,10 @@ import numpy as np
 import torch
 
 from purse_ros.bundle import NetworkSettings
-from purse_ros.network.decoding import decode_heatmaps
-from purse_ros.network.grid import cell_pixels
-from purse_ros.network.views import Pyramid, to_frame, view_of_box
-from purse_ros.network.votes import decode_votes
+from purse_ros.networks.crops import Pyramid, crop_of_box, to_frame
+from purse_ros.networks.grid import cell_pixels
+from purse_ros.networks.heatmaps import decode_heatmaps
+from purse_ros.networks.votes import decode_votes
 
 CELLS = cell_pixels(28, 28)
 
@@ -44,7 +44,7 @@ def test_a_crop_pixel_shows_the_frame_pixel_that_it_maps_to():
     rows, columns = np.mgrid[:1080, :1920].astype(np.float32)
     frame, matrix = Pyramid(np.dstack([columns, rows])), np.array([[900.0, 0, 960], [0, 880, 540], [0, 0, 1]])
     for side in (40, 150, 500):
-        view = view_of_box(np.array([1400.0, 420, side]), matrix, NetworkSettings())
+        view = crop_of_box(np.array([1400.0, 420, side]), matrix, NetworkSettings())
         np.testing.assert_allclose(
             frame.crop(view, 112)[30, 70], to_frame(view, np.array([[70.0, 30]]))[0][0], atol=0.15
         )

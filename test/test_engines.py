@@ -19,14 +19,14 @@ from purse_ros.benchmark.scenes import grid_frames
 from purse_ros.bundle import DETECT, INT8_FILES, MATCH, MATCHER, READ, WEIGHTS, Bundle, NetworkSettings
 from purse_ros.estimator import Estimator
 from purse_ros.geometry import angle_between
-from purse_ros.network import engine as engines
-from purse_ros.network.device_pyramid import DevicePyramid
-from purse_ros.network.model import PoseNetwork
-from purse_ros.network.passes import load_passes
-from purse_ros.network.predictor import Predictor
-from purse_ros.network.torch_engine import TorchEngine
-from purse_ros.network.views import Pyramid, view_of_box
-from purse_ros.threads import right_of_way
+from purse_ros.networks.crops import Pyramid, crop_of_box
+from purse_ros.networks.engines import engine as engines
+from purse_ros.networks.engines.device_pyramid import DevicePyramid
+from purse_ros.networks.engines.torch_engine import TorchEngine
+from purse_ros.networks.graphs import load_graphs
+from purse_ros.networks.keypoints import PoseNetwork
+from purse_ros.perception.pipeline import Predictor
+from purse_ros.support.threads import right_of_way
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 DEVICES = ["cpu", pytest.param("cuda:0", marks=needs_cuda)]
@@ -68,7 +68,7 @@ def test_the_cpu_runs_in_int8_without_pytorch():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["int8", "False"]
 
 
-@pytest.mark.parametrize("module", ["network.int8_engine", "training.quantization"])
+@pytest.mark.parametrize("module", ["networks.engines.int8_engine", "training.quantization"])
 def test_onnx_runtime_keeps_no_telemetry(module, tmp_path):
     """With it on, the import alone stores a device's id and a queue of events."""
     unset = ("ORT_DISABLE_TELEMETRY", "XDG_CACHE_HOME")
@@ -164,7 +164,7 @@ def test_every_pass_can_be_captured_in_a_graph(estimator):
         READ: (crops.new_zeros(2).long(),),
         MATCH: (crops.new_zeros(2, 112, 112, 8).float(),),
     }
-    for name, module in load_passes(estimator.bundle.networks).items():
+    for name, module in load_graphs(estimator.bundle.networks).items():
         module.to("meta", torch.float16)
         with HostTraffic() as traffic:
             assert len(module(crops, *others[name])[0]) == 2
@@ -179,7 +179,7 @@ def test_every_pass_can_be_captured_in_a_graph(estimator):
 def test_a_frame_on_the_device_is_shrunk_and_cropped_as_opencv_does(easy_frame, size, device):
     rgb, matrix = cv2.resize(easy_frame.rgb, size), np.array([[900.0, 0, 300], [0, 880, 250], [0, 0, 1]])
     boxes = [(400, 300, 500), (320, 240, 40), (10, 470, 200), (500, 100, 60), (300, 200, 900)]
-    views = [view_of_box(np.array(box, float), matrix, NetworkSettings()) for box in boxes]
+    views = [crop_of_box(np.array(box, float), matrix, NetworkSettings()) for box in boxes]
     sizes = [(369, 208), (123, 69)]
     wanted, found = (
         [*frame.shrunk(sizes), *frame.crops(views, 112)]

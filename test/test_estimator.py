@@ -14,11 +14,11 @@ from purse_ros.conformal.calibration import Rule
 from purse_ros.conformal.scores import SCORES
 from purse_ros.estimator import Estimator, conformalize
 from purse_ros.geometry import Camera, angle_between
-from purse_ros.network.exposure import brightened
-from purse_ros.network.predictor import Predictor
-from purse_ros.network.refinement import Refiner
-from purse_ros.network.views import Pyramid
-from purse_ros.symmetry import Symmetry, turns_about
+from purse_ros.networks.crops import Pyramid
+from purse_ros.objects.symmetry import Symmetry, turns_about
+from purse_ros.perception.exposure import brightened
+from purse_ros.perception.pipeline import Predictor
+from purse_ros.perception.refinement import Refiner
 
 CALIBRATION = "calibration.int8.json"
 ANY_GUARANTEE = Rule().guarantee(np.ones((20, 4)))

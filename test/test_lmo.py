@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from purse_ros.bundle import Bundle
+from purse_ros.calibrating.records import record
 from purse_ros.conformal.calibration import Calibration, Rule
 from purse_ros.conformal.scores import SCORES
 from purse_ros.datasets.bop import BopFolder
 from purse_ros.evaluation.metrics import Grasp, Tally, evaluate, random_splits
-from purse_ros.evaluation.records import record
 
 
 @pytest.fixture(scope="module")

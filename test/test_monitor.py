@@ -9,7 +9,7 @@ import pytest
 
 from purse_ros.conformal.online import MAX_GROWTH
 from purse_ros.monitor import Monitor
-from purse_ros.signs import frame_signs
+from purse_ros.monitor.features import drift_features
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def monitor_with(estimator, signs, **options):
 @pytest.fixture
 def monitor(estimator, seen):
     """Its calibration has the signs of ten frames, thirty times over."""
-    return monitor_with(estimator, [frame_signs(rgb, found) for rgb, _, found in seen[:10]] * 30)
+    return monitor_with(estimator, [drift_features(rgb, found) for rgb, _, found in seen[:10]] * 30)
 
 
 def test_blur_rings_the_alarm_which_voids_the_promise_until_it_is_reset(monitor, frames, easy_frame):

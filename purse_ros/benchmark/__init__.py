@@ -1,1 +1,1 @@
-"""What `purse benchmark` measures, apart from the ROS graph."""
+"""What `purse benchmark` measures."""

@@ -19,11 +19,11 @@ from purse_ros.datasets.frame import Frame
 from purse_ros.datasets.sources import Source
 from purse_ros.estimator import Estimator
 from purse_ros.geometry import Camera
-from purse_ros.network.predictor import Predictor
-from purse_ros.network.views import Pyramid
+from purse_ros.networks.crops import Pyramid
+from purse_ros.perception.pipeline import Predictor
 
 _PASSES = {DETECT: "detector", READ: "keypoint network", MATCH: "matcher"}
-_BETWEEN, _SETS = "crops, sketches and pose fits", "samples and bounds"
+_BETWEEN, _SETS = "crops, templates and pose fits", "samples and bounds"
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from purse_ros.cli.options import add_device, add_precision, add_topics, between, choices_of, output
+from purse_ros.cli.options import add_device, add_precision, add_topics, between, dataset_options, output
 
 if TYPE_CHECKING:
     from purse_ros.benchmark.library import Workload
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
     from purse_ros.benchmark.timing import HEADING, YARDSTICK
     from purse_ros.bundle import bundle_folder
     from purse_ros.estimator import Estimator
-    from purse_ros.files import check_writable, write_json
+    from purse_ros.support.files import check_writable, write_json
 
     if not (args.data or args.objects):
         raise ValueError("there is nothing to time. Give DATA, or a number after --objects.")
@@ -102,7 +102,7 @@ def _given(args: argparse.Namespace, bundle: "Bundle") -> "list[Workload]":
 
     if not args.data:
         return []
-    data = open_data(args.data, choices_of(args, bundle), need_labels=False)
+    data = open_data(args.data, dataset_options(args, bundle), need_labels=False)
     return [Workload(data, min(args.frames, len(data)))]
 
 
@@ -145,6 +145,6 @@ def _rows(
     if "cli" not in skip:
         yield evaluate_row(options, workload)
     if "ros" not in skip:
-        from purse_ros.ros.benchmark import graph_rows
+        from purse_ros.benchmark.graph import graph_rows
 
         yield from graph_rows(options, estimator, workload, queries)

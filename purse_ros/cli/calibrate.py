@@ -9,15 +9,15 @@ from purse_ros.cli.options import (
     add_data,
     add_precision,
     add_running,
-    choices_of,
+    dataset_options,
     output,
     run_data,
 )
 
 if TYPE_CHECKING:
     from purse_ros.bundle import Bundle, ObjectModel
+    from purse_ros.calibrating.records import Record
     from purse_ros.conformal.calibration import Calibration
-    from purse_ros.evaluation.records import Record
 
 _FAR_DEGREES, _FAR_SHARE = 30, 0.5  # The share is of the object's diameter.
 
@@ -39,8 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from purse_ros.bundle import Bundle, bundle_folder
     from purse_ros.conformal.calibration import calibrated, calibration_file
-    from purse_ros.files import check_writable, write_whole
-    from purse_ros.network.engine import precisions
+    from purse_ros.networks.engines.engine import precisions
+    from purse_ros.support.files import check_writable, write_whole
 
     folder = bundle_folder(args.bundle)
     bundle = Bundle.load(folder)
@@ -70,9 +70,9 @@ def run(args: argparse.Namespace) -> None:
 def _calibrate(args: argparse.Namespace, bundle: "Bundle", precision: str, describe: bool) -> "Calibration":
     import numpy as np
 
+    from purse_ros.calibrating.records import calibrate
     from purse_ros.conformal.calibration import Rule
     from purse_ros.conformal.thresholds import least_epsilon
-    from purse_ros.evaluation.records import calibrate
     from purse_ros.evaluation.table import format_table
 
     runs = run_data(args, bundle, bundle.scores, precision, describe)
@@ -113,7 +113,7 @@ def _doubt_labels(model: "ObjectModel", records: "list[Record]") -> None:
     """Another thing's pose calibrates as well as the object's own, and the promise is then about that thing."""
     import numpy as np
 
-    from purse_ros.evaluation.records import Kept
+    from purse_ros.calibrating.records import Kept
     from purse_ros.geometry.symmetry import errors_modulo
 
     errors = []
@@ -133,15 +133,15 @@ def _doubt_labels(model: "ObjectModel", records: "list[Record]") -> None:
 
 def _preview(args: argparse.Namespace, bundle: "Bundle") -> None:
     from purse_ros.datasets.sources import describe_truth, open_data
-    from purse_ros.evaluation.picture import SHEET_FRAMES, contact_sheet, save_sheet, spread
+    from purse_ros.evaluation.picture import SHEET_FRAMES, contact_sheet, evenly_spaced, save_sheet
 
     count = max(3, SHEET_FRAMES // len(args.data))
-    sources = [open_data(path, choices_of(args, bundle)) for path in args.data]
+    sources = [open_data(path, dataset_options(args, bundle)) for path in args.data]
     for data in sources:
         counts = "".join(f"; {number} {cause}" for cause, number in data.left_out.items())
         head = f"{data.path}: {len(data)} labelled frames of {len(data) + data.left_out.total()}{counts}."
         print(head, describe_truth(data), *data.remarks, sep="\n  ")
-    frames = (frame for data in sources for frame in data.frames(spread(data.positions, count)))
+    frames = (frame for data in sources for frame in data.frames(evenly_spaced(data.positions, count)))
     save_sheet(args.preview, [contact_sheet(frames, bundle.objects)])
     print(
         f"Wrote {args.preview}. If each green outline sits on its object, run this again without --preview."

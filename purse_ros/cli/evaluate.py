@@ -59,9 +59,9 @@ def run(args: argparse.Namespace) -> int:
     from purse_ros.evaluation.plan import MEASURED_SPLITS, plan_estimated, plan_recorded
     from purse_ros.evaluation.results import Limits, Results
     from purse_ros.evaluation.table import format_figures
-    from purse_ros.files import check_writable
-    from purse_ros.network.engine import precisions
-    from purse_ros.progress import progress
+    from purse_ros.networks.engines.engine import precisions
+    from purse_ros.support.files import check_writable
+    from purse_ros.support.progress import progress
 
     recorded, folder = bool(args.recorded or args.purses), bundle_folder(args.bundle)
     if recorded and (args.epsilon or args.delta or args.score or args.per_keypoint or args.resplit):

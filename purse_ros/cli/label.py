@@ -8,13 +8,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from purse_ros.cli.options import add_angle_and_distance, add_device, add_topics, between, choices_of, output
+from purse_ros.cli.options import (
+    add_angle_and_distance,
+    add_device,
+    add_topics,
+    between,
+    dataset_options,
+    output,
+)
 
 if TYPE_CHECKING:
     from purse_ros.bundle import Bundle
-    from purse_ros.datasets.labels_file import Standing
+    from purse_ros.datasets.labels_file import StillObject
     from purse_ros.labelling.board import Board
-    from purse_ros.labelling.scene import Scene
+    from purse_ros.labelling.recording import StillRecording
 
 _MARKER_SHARE = 0.75
 
@@ -95,13 +102,13 @@ def run(args: argparse.Namespace) -> None:
 
 def _label(args: argparse.Namespace) -> None:
     from purse_ros.bundle import Bundle, bundle_folder
-    from purse_ros.datasets.bag import Bag
+    from purse_ros.datasets.bags.bag import Bag
     from purse_ros.datasets.frame import Label, LabelError
-    from purse_ros.datasets.labels_file import Labels, Standing, labels_path
+    from purse_ros.datasets.labels_file import Labels, StillObject, labels_path
     from purse_ros.evaluation.picture import SHEET_FRAMES, contact_sheet, save_sheet
-    from purse_ros.files import check_writable
     from purse_ros.labelling.marks import write_marking_page
-    from purse_ros.labelling.scene import Scene
+    from purse_ros.labelling.recording import StillRecording
+    from purse_ros.support.files import check_writable
 
     bundle, board = Bundle.load(bundle_folder(args.bundle)), _board(args) if args.board else None
     models = {model.name: model for model in bundle.objects}
@@ -119,7 +126,7 @@ def _label(args: argparse.Namespace) -> None:
         )
     if args.page and not present:
         raise ValueError("no object is left to mark. Drop --absent.")
-    bag = Bag(args.data, choices_of(args, bundle), False, args.fixed_frame)
+    bag = Bag(args.data, dataset_options(args, bundle), False, args.fixed_frame)
     path = args.out or labels_path(bag.path)
     if path.exists() and not (args.replace or args.page):
         raise ValueError(f"{path} exists. Add --replace to write over it.")
@@ -127,14 +134,14 @@ def _label(args: argparse.Namespace) -> None:
     for remark in bag.remarks:
         print(f"{bag.path}: {remark}")
     objects = {
-        name: Standing(models[name].bop_id, None, LabelError(), {"pose": "declared absent"})
+        name: StillObject(models[name].bop_id, None, LabelError(), {"pose": "declared absent"})
         for name in absent
     }
     if not present:
-        Labels(bag.survey.identity, True, objects, {}).save(path)
+        Labels(bag.index.identity, True, objects, {}).save(path)
         return print(f"Wrote {path}: no frame shows {', '.join(absent)}.")
 
-    scene = Scene(bag, board, args.fixed_frame)
+    scene = StillRecording(bag, board, args.fixed_frame)
     print(f"The camera's pose is known in {len(scene.poses)} of {len(bag)} frames.", flush=True)
     if args.page:
         frames = (frame for frame, _ in scene.some(args.views or SHEET_FRAMES))
@@ -149,7 +156,7 @@ def _label(args: argparse.Namespace) -> None:
     )
     sheet = path.with_name(f"{path.name.removesuffix('.json')}.sheet.png")
     save_sheet(sheet, [contact_sheet(frames, bundle.objects)])
-    Labels(bag.survey.identity, bool(args.marks), {**objects, **found}, scene.poses).save(path)
+    Labels(bag.index.identity, bool(args.marks), {**objects, **found}, scene.poses).save(path)
     print(f"Wrote {path} and {sheet}. Check that each green outline sits on its object.")
     if not args.marks:
         print(f"If so, run: purse label --confirm {shlex.quote(str(path))}")
@@ -168,11 +175,11 @@ def _board(args: argparse.Namespace) -> "Board":
 
 
 def _find(
-    args: argparse.Namespace, bundle: "Bundle", scene: "Scene", names: list[str]
-) -> "dict[str, Standing]":
+    args: argparse.Namespace, bundle: "Bundle", scene: "StillRecording", names: list[str]
+) -> "dict[str, StillObject]":
     from purse_ros.labelling.fitting import estimate_views, fit_views
     from purse_ros.labelling.marks import fit_marks, read_marks
-    from purse_ros.progress import progress
+    from purse_ros.support.progress import progress
 
     models = {model.name: model for model in bundle.objects if model.name in names}
     if args.marks:
@@ -182,14 +189,14 @@ def _find(
         if not marks:
             raise ValueError(f"{args.marks} marks none of {', '.join(names)}. Check --only and --absent.")
         numbers = sorted({mark.frame for each in marks.values() for mark in each})
-        views = {frame.place.image: (frame, pose) for frame, pose in scene.views(numbers)}
+        views = {frame.location.image: (frame, pose) for frame, pose in scene.views(numbers)}
         solutions = {name: fit_marks(models[name], each, views) for name, each in marks.items()}
     else:
         count = min(args.views or 100, len(scene.poses))
         estimates = estimate_views(bundle, progress(scene.some(count), "views", "frame", count), args.device)
         solutions = {name: fit_views(model, estimates[name]) for name, model in models.items()}
     method = "marked points" if args.marks else "a fit of the network's estimates"
-    stated, found = choices_of(args, bundle).label_error if args.label_error else None, {}
+    stated, found = dataset_options(args, bundle).label_error if args.label_error else None, {}
     for name, solution in solutions.items():
         found[name] = each = scene.standing(models[name], solution, method, stated)
         print(

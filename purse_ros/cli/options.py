@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from purse_ros.bundle import Bundle
-    from purse_ros.datasets.choices import Choices
-    from purse_ros.evaluation.runs import Run
+    from purse_ros.calibrating.runs import Run
+    from purse_ros.datasets.options import DatasetOptions
 
 Number = TypeVar("Number", int, float)
 _PRECIOUS = (
@@ -113,10 +113,10 @@ def add_running(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="a Dask cluster whose workers see DATA at the same paths")
 
 
-def choices_of(args: argparse.Namespace, bundle: "Bundle | None") -> "Choices":
+def dataset_options(args: argparse.Namespace, bundle: "Bundle | None") -> "DatasetOptions":
     """From whichever of the options the verb has."""
-    from purse_ros.datasets.choices import Choices
     from purse_ros.datasets.frame import LabelError
+    from purse_ros.datasets.options import DatasetOptions
 
     degrees, metres = getattr(args, "label_error", None) or (0.0, 0.0)
     if degrees > 180 or metres >= 1:
@@ -124,7 +124,7 @@ def choices_of(args: argparse.Namespace, bundle: "Bundle | None") -> "Choices":
             f"a label error of {degrees:g}° and {metres:g} m is implausible. Give degrees and metres."
         )
     labels, purses = getattr(args, "labels", None), getattr(args, "purses", "")
-    return Choices(
+    return DatasetOptions(
         {model.name: model.bop_id for model in bundle.objects} if bundle else {},
         getattr(args, "split", ""),
         args.image,
@@ -143,10 +143,12 @@ def run_data(
     args: argparse.Namespace, bundle: "Bundle", scores: tuple[str, ...], precision: str, describe: bool = True
 ) -> "list[Run]":
     """Record every DATA, and say what became of its frames."""
-    from purse_ros.evaluation.runs import Job, run_all
+    from purse_ros.calibrating.runs import RunOptions, run_all
 
-    job = Job(bundle, choices_of(args, bundle), scores, args.device, not args.every_frame, precision)
-    runs = run_all(job, list(dict.fromkeys(args.data)), args.workers, args.scheduler)
+    options = RunOptions(
+        bundle, dataset_options(args, bundle), scores, args.device, not args.every_frame, precision
+    )
+    runs = run_all(options, list(dict.fromkeys(args.data)), args.workers, args.scheduler)
     if describe:
         print("\n".join(run.describe() for run in runs), flush=True)
     return runs

@@ -4,7 +4,7 @@ import argparse
 import itertools
 from pathlib import Path
 
-from purse_ros.cli.options import add_data, between, choices_of, require_ros
+from purse_ros.cli.options import add_data, between, dataset_options, require_ros
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,11 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if not args.record:
         require_ros()
-    from purse_ros.datasets.bag_writer import write_bag
+    from purse_ros.datasets.bags.writer import write_bag
     from purse_ros.datasets.sources import open_data
-    from purse_ros.progress import progress
+    from purse_ros.support.progress import progress
 
-    data = open_data(args.data, choices_of(args, None), need_labels=False)
+    data = open_data(args.data, dataset_options(args, None), need_labels=False)
     for remark in data.remarks:
         print(f"{data.path}: {remark}")
     if args.record:

@@ -87,8 +87,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from purse_ros.network.engine import choose_device
-    from purse_ros.training.job import Job
+    from purse_ros.networks.engines.engine import choose_device
+    from purse_ros.training.job import TrainingJob
     from purse_ros.training.loop import train
 
     out = args.out.resolve()
@@ -102,7 +102,7 @@ def run(args: argparse.Namespace) -> None:
         _start(args, state, resume)
     elif any((args.meshes, args.names, args.symmetry, args.upright, args.distractors, args.init, args.real)):
         raise ValueError(f"a resumed run keeps its objects and scenes. Run `{resume}`.")
-    job = Job.load(state)
+    job = TrainingJob.load(state)
     if args.resume and (changes := _changes(args)):
         job = replace(job, **changes)
         job.save(state)
@@ -118,7 +118,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _start(args: argparse.Namespace, state: Path, resume: str) -> None:
     from purse_ros.bundle import NetworkSettings, bundle_folder
-    from purse_ros.training.job import JOB_FILE, Job
+    from purse_ros.training.job import JOB_FILE, TrainingJob
     from purse_ros.training.loop import start
     from purse_ros.training.objects import read_distractors, read_objects
 
@@ -129,7 +129,7 @@ def _start(args: argparse.Namespace, state: Path, resume: str) -> None:
     models, meshes = read_objects(args.meshes, args.units, args.names, args.symmetry, args.keypoints)
     print_objects(models)
     meshes += read_distractors(args.distractors, args.units)
-    job = Job(models, meshes, None, args.upright, _DEFAULT_STEPS, 0, args.seed, NetworkSettings())
+    job = TrainingJob(models, meshes, None, args.upright, _DEFAULT_STEPS, 0, args.seed, NetworkSettings())
     job = replace(job, real=args.real and args.real.resolve(), **_changes(args))
     start(job, state, args.init and bundle_folder(args.init))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from purse_ros.conformal.scores import SCORES
 from purse_ros.conformal.thresholds import coverage_quantile, rank, shortfall, threshold
-from purse_ros.files import checksum, reading_json, write_json
+from purse_ros.support.files import checksum, reading_json, write_json
 
 FORMAT_VERSION = 2
 PRECISIONS = ("int8", "float32", "float16")

@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from purse_ros.datasets.frame import Frame, Label, Place
-from purse_ros.files import reading_json, write_json, write_whole
+from purse_ros.datasets.frame import Frame, FrameLocation, Label
 from purse_ros.geometry import Camera
+from purse_ros.support.files import reading_json, write_json, write_whole
 
 _REMEDY = "Correct it, or copy it again from the data set."
 _RENDERED = ("pbr", "synt", "render", "blenderproc")  # BOP's names for splits that no camera took
@@ -65,7 +65,7 @@ class BopFolder:
                 Camera(matrix, bgr.shape[1], bgr.shape[0]),
                 labels or (),
                 frozenset() if labels is None else None,
-                Place(str(self.path), index, scene, number),
+                FrameLocation(str(self.path), index, scene, number),
             )
 
 

@@ -27,7 +27,7 @@ class Label:
     error: LabelError = EXACT
 
 
-class Place(NamedTuple):
+class FrameLocation(NamedTuple):
     recording: str = ""  # the data set's path
     position: int = 0  # among that data set's frames
     scene: int = 0  # BOP's ids
@@ -35,7 +35,7 @@ class Place(NamedTuple):
     stamp: int | None = None  # in nanoseconds; None for a still, which is no part of a video
 
 
-_NOWHERE = Place()
+_NOWHERE = FrameLocation()
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Frame:
     camera: Camera
     labels: tuple[Label, ...]  # every instance in the frame; a known object with none is absent
     known: frozenset[int] | None = None  # the ids that have truth in this frame; None if all do
-    place: Place = _NOWHERE
+    location: FrameLocation = _NOWHERE
 
     def knows(self, bop_id: int) -> bool:
         return self.known is None or bop_id in self.known
@@ -52,4 +52,4 @@ class Frame:
     @property
     def digest(self) -> str:
         """Tells this picture from others, whatever its file is called."""
-        return hashlib.sha256(self.rgb.tobytes() or repr(self.place).encode()).hexdigest()[:16]
+        return hashlib.sha256(self.rgb.tobytes() or repr(self.location).encode()).hexdigest()[:16]

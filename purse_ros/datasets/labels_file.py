@@ -10,7 +10,7 @@ import numpy as np
 
 from purse_ros.datasets.frame import LabelError
 from purse_ros.datasets.rows import are_poses, to_matrices, to_row
-from purse_ros.files import reading_json, write_whole
+from purse_ros.support.files import reading_json, write_whole
 
 FORMAT_VERSION = 1
 _REMEDY = "Correct it, or run `purse label` again."
@@ -22,7 +22,7 @@ def labels_path(bag: Path) -> Path:
 
 
 @dataclass(frozen=True)
-class Standing:
+class StillObject:
     """An object that stands still in the scene."""
 
     bop_id: int
@@ -35,7 +35,7 @@ class Standing:
 class Labels:
     images: str  # tells the bag's images from any others
     confirmed: bool
-    objects: dict[str, Standing]
+    objects: dict[str, StillObject]
     scene_poses: dict[int, np.ndarray]  # by frame number: (4,4), from the scene's frame into the camera's
 
     def save(self, path: Path) -> None:
@@ -69,14 +69,14 @@ class Labels:
             return cls(content["images"], content["confirmed"], objects, poses)
 
 
-def _read_object(name: str, facts: dict[str, Any]) -> Standing:
+def _read_object(name: str, facts: dict[str, Any]) -> StillObject:
     degrees, metres = float(facts["error_degrees"]), float(facts["error_metres"])
     if not (0 <= degrees <= 180 and 0 <= metres <= 1):
         raise ValueError(
             f"{name}'s error must be 0 to 180 degrees and 0 to 1 metre, not {degrees} and {metres}"
         )
     pose = None if facts["pose"] is None else _read_pose(facts["pose"], name)
-    return Standing(
+    return StillObject(
         int(facts["bop_id"]), pose, LabelError(math.radians(degrees), metres), dict(facts["origin"])
     )
 

@@ -1,1 +1,1 @@
-"""Calibration and evaluation on labelled frames."""
+"""Coverage, accuracy and set size, on labelled frames that did not calibrate."""

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, PercentFormatter
 from scipy import stats
 
+from purse_ros.calibrating.records import Record
 from purse_ros.conformal.thresholds import rank
 from purse_ros.evaluation.metrics import Tally, interval
-from purse_ros.evaluation.records import Record
 from purse_ros.evaluation.results import Results
 
 _EPSILONS = np.arange(1, 51) / 100
@@ -132,11 +132,11 @@ def _by_frame(tally: Tally) -> tuple[list[Record], np.ndarray]:
 def _times(results: Results, entries: list[Record]) -> tuple[str, list[float]]:
     """Recordings follow each other, in the order given."""
     every = [entry for run in results.runs for entry in run.records]
-    stamps = [entry.place.stamp for entry in every if entry.place.stamp is not None]
+    stamps = [entry.location.stamp for entry in every if entry.location.stamp is not None]
     if len(stamps) < len(every):
         label, times = "frame, in order", np.arange(len(every))
     else:
-        names = np.array([entry.place.recording for entry in every])
+        names = np.array([entry.location.recording for entry in every])
         label, times = "seconds", np.cumsum([0, *np.diff(stamps).clip(0) / 1e9 * (names[1:] == names[:-1])])
     by_digest = dict(zip((entry.digest for entry in every), times.tolist(), strict=True))
     return label, [by_digest[entry.digest] for entry in entries]

@@ -9,15 +9,15 @@ import numpy as np
 from scipy.special import betaincinv
 
 from purse_ros.bundle import Bundle, ObjectModel
+from purse_ros.calibrating.records import PUBLISHED, Record, Sighting, calibration_distances
 from purse_ros.conformal.calibration import Calibration, Guarantee, Rule
 from purse_ros.estimate import Estimate
 from purse_ros.estimator import conformalize
-from purse_ros.evaluation.records import PUBLISHED, Record, Sighting, calibration_distances
 from purse_ros.evaluation.splits import default_unit, groups_of
 from purse_ros.geometry import Verdict
 from purse_ros.geometry.camera import project
 from purse_ros.geometry.symmetry import errors_of_copies
-from purse_ros.progress import progress
+from purse_ros.support.progress import progress
 
 RECALL_PIXELS = 5.0
 _CALIBRATION_SHARE = 2 / 3

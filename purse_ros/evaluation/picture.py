@@ -10,12 +10,12 @@ import numpy as np
 
 from purse_ros.bundle import ObjectModel
 from purse_ros.datasets.frame import Frame
-from purse_ros.files import write_whole
 from purse_ros.geometry import Purse
 from purse_ros.geometry.camera import project
 from purse_ros.geometry.poses import Pose
-from purse_ros.geometry.raster import DepthBuffer
-from purse_ros.network.boxes import bounding_square
+from purse_ros.networks.boxes import bounding_square
+from purse_ros.objects.raster import DepthBuffer
+from purse_ros.support.files import write_whole
 
 SHEET_FRAMES = 12
 _SIDE, _COLUMNS = 300, 3
@@ -62,13 +62,13 @@ def contact_sheet(frames: Iterable[Frame], models: tuple[ObjectModel, ...]) -> n
             [(by_id[e.bop_id], e.pose) for e in frame.labels if e.bop_id in by_id],
         )
         zoom = min(_SIDE / camera.height, 4 / 3 * _SIDE / camera.width)
-        views, caption = [np.diag([zoom, zoom, 1])] * 2, f"frame {frame.place.image}: no label"
+        views, caption = [np.diag([zoom, zoom, 1])] * 2, f"frame {frame.location.image}: no label"
         if labelled:
             model, pose = labelled[number % len(labelled)]
             pixels = project(model.hull, pose[:3, :3], pose[:3, 3] - camera.position, camera.matrix)
             views[1] = _close_up(pixels, 1.4) if np.isfinite(pixels).all() else views[0]
             x, y, z = pose[:3, 3]
-            caption = f"frame {frame.place.image}: {model.name} at ({x:.3f}, {y:.3f}, {z:.3f}) m"
+            caption = f"frame {frame.location.image}: {model.name} at ({x:.3f}, {y:.3f}, {z:.3f}) m"
         ideal = camera.undistort(frame.rgb)
         panels = [
             _outlined(ideal, view, width, frame, labelled)
@@ -79,7 +79,7 @@ def contact_sheet(frames: Iterable[Frame], models: tuple[ObjectModel, ...]) -> n
     return np.vstack([np.hstack(tiles[start : start + _COLUMNS]) for start in range(0, len(tiles), _COLUMNS)])
 
 
-def spread(positions: list[int], count: int) -> list[int]:
+def evenly_spaced(positions: list[int], count: int) -> list[int]:
     """At most `count`, evenly from first to last."""
     return [positions[i] for i in np.unique(np.linspace(0, len(positions) - 1, count).round().astype(int))]
 

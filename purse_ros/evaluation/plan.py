@@ -6,10 +6,10 @@ from functools import reduce
 import numpy as np
 
 from purse_ros.bundle import Bundle
+from purse_ros.calibrating.records import Record
 from purse_ros.conformal.calibration import Calibration
 from purse_ros.estimate import Estimate
 from purse_ros.evaluation.metrics import Trial, random_splits
-from purse_ros.evaluation.records import Record
 from purse_ros.evaluation.splits import default_unit, fresh_records, groups_of
 from purse_ros.geometry import Camera
 

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from purse_ros.calibrating.records import Record
 from purse_ros.evaluation.charts import object_charts
 from purse_ros.evaluation.metrics import Judge, first_outings
-from purse_ros.evaluation.pages import write_page
 from purse_ros.evaluation.picture import data_url, draw_sets
-from purse_ros.evaluation.records import Record
 from purse_ros.evaluation.results import Results
 from purse_ros.evaluation.table import figure_rows
 from purse_ros.geometry.symmetry import errors_modulo
-from purse_ros.progress import progress
+from purse_ros.support.pages import write_page
+from purse_ros.support.progress import progress
 
 _EXAMPLES = 3  # of each kind, for each object
 
@@ -79,16 +79,16 @@ def _pictures(results: Results, examples: list[_Example]) -> dict[int, dict[str,
     """By each example's identity. Their frames are read again, since no record keeps its pixels."""
     pictures = {}
     for data in (run.data for run in results.runs):
-        own = [each for each in examples if each.entry.place.recording == str(data.path)]
-        for frame in data.frames({each.entry.place.position for each in own}):
+        own = [each for each in examples if each.entry.location.recording == str(data.path)]
+        for frame in data.frames({each.entry.location.position for each in own}):
             for each in own:
-                if each.entry.place.position == frame.place.position and frame.rgb.size:
+                if each.entry.location.position == frame.location.position and frame.rgb.size:
                     pictures[id(each)] = _picture(each, frame.camera.undistort(frame.rgb))
     return pictures
 
 
 def _picture(example: _Example, rgb: np.ndarray) -> dict[str, Any]:
-    sighting, place = example.entry.sightings[example.name], example.entry.place
+    sighting, place = example.entry.sightings[example.name], example.entry.location
     estimate, truths = example.judge.estimates(sighting)[example.which], sighting.truths
     poses, size = (truths[:, :3, :3], truths[:, :3, 3]), "The set has no known member."
     if estimate.pose and estimate.bounds:

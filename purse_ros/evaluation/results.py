@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from purse_ros.bundle import Bundle
+from purse_ros.calibrating.runs import Run
 from purse_ros.conformal.calibration import Rule
 from purse_ros.evaluation.metrics import Grasp, Tally, Trial, first_outings
-from purse_ros.evaluation.runs import Run
-from purse_ros.files import write_json, write_whole
+from purse_ros.support.files import write_json, write_whole
 
 FORMAT_VERSION = 1
 POOLED = "(all)"
@@ -89,7 +89,7 @@ class Results:
         owners: dict[tuple[int, int], str] = {}
         for model in (model for model in self.bundle.objects if model.name in self.tallies):
             for entry, judge in first_outings(model.name, self.trials, self.rule):
-                place = entry.place
+                place = entry.location
                 ids = (
                     place.scene if place.stamp is None else scenes[place.recording],
                     place.image,

@@ -27,7 +27,7 @@ class Camera:
     """Sets live in the ideal pixels of `matrix`; `undistort` takes an image there.
 
     A stereo-rectified image sees the point x of the camera's frame at `matrix @ rectification @ (x - position)`.
-    `undistort` undoes the rectification, and `purse_ros.parallax.recentred` the position.
+    `undistort` undoes the rectification, and `purse_ros.perception.stereo.recentred` the position.
     """
 
     def __init__(

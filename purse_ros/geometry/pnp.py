@@ -9,7 +9,7 @@ from numba import njit
 _OUTLIER_SCALE = 1.0  # A residual of this many standard deviations has half weight.
 
 
-class Observations(NamedTuple):
+class Correspondences(NamedTuple):
     points: np.ndarray  # (N,3) on the object
     pixels: np.ndarray  # (N,2)
     whiteners: (
@@ -29,7 +29,7 @@ def fit_pose(
 ) -> PoseFit | None:
     """Robust weighted PnP, with no random draw. `None` where no pose puts the points in front of the camera."""
     centroid, surest, fits = points.mean(axis=0), np.argsort(np.linalg.det(covariances)), []
-    observed = Observations(points, pixels, whiten(covariances))
+    observed = Correspondences(points, pixels, whiten(covariances))
     for subset in (surest, surest[: max(4, len(points) // 2)]):
         try:
             _, turns, shifts, _ = cv2.solvePnPGeneric(
@@ -50,7 +50,7 @@ def whiten(covariances: np.ndarray) -> np.ndarray:
 
 
 def refine_pose(
-    observed: Observations,
+    observed: Correspondences,
     matrix: np.ndarray,
     rotation: np.ndarray,
     translation: np.ndarray,

@@ -15,7 +15,7 @@ from purse_ros.geometry.symmetry import checked_symmetries, copies, errors_modul
 
 # Methods import their kernels when first called, so a planner that only tests poses never loads Numba.
 if TYPE_CHECKING:
-    from purse_ros.geometry.body import Body
+    from purse_ros.geometry.solver.body import Body
 
 WORK_LIMIT = 20_000
 """The default number of cells of rotations that one query may solve. A cell takes a few microseconds."""
@@ -97,7 +97,7 @@ class Purse:
 
         They are not uniform, and seldom come near the set's far ends.
         """
-        from purse_ros.geometry.p3p import sample_p3p
+        from purse_ros.geometry.solver.p3p import sample_p3p
 
         return sample_p3p(self._base, _checked_count("trials", trials), np.random.default_rng(rng))
 
@@ -108,7 +108,7 @@ class Purse:
         out to the depth at which the object would span one pixel. Draws are exact and independent, except
         on sets too thin for that to be affordable, where a Markov chain makes up the number.
         """
-        from purse_ros.geometry.sampling import sample_uniformly
+        from purse_ros.geometry.solver.sampling import sample_uniformly
 
         return sample_uniformly(
             self._body, _checked_count("count", count), np.random.default_rng(rng), WORK_LIMIT
@@ -137,7 +137,7 @@ class Purse:
         The search ends when each radius is within the share `tolerance` of an attained value, or after
         about `work_limit` cells of rotations. Cut short, the radii are looser but still hold.
         """
-        from purse_ros.geometry.radii import certified_bounds
+        from purse_ros.geometry.solver.radii import certified_bounds
 
         pose, work = checked_pose(rotation, translation), _checked_count("work_limit", work_limit)
         return certified_bounds(self._body, self.symmetries, pose, _checked_tolerance(tolerance), work)
@@ -154,7 +154,7 @@ class Purse:
 
         FAILS comes with a member whose copies are all outside. A set with no known member is UNDECIDED.
         """
-        from purse_ros.geometry.radii import decide_within
+        from purse_ros.geometry.solver.radii import decide_within
 
         pose, work = checked_pose(rotation, translation), _checked_count("work_limit", work_limit)
         limits = checked_radius("max_angle", max_angle), checked_radius("max_distance", max_distance)
@@ -170,7 +170,7 @@ class Purse:
         The search ends when each bound is within `tolerance` metres of an attained value, or when the
         directions have shared out `work_limit` cells. A direction's length scales its values.
         """
-        from purse_ros.geometry.clearance import certified_reach
+        from purse_ros.geometry.solver.clearance import certified_reach
 
         vectors, work = (
             _checked_directions("directions", directions),
@@ -188,7 +188,7 @@ class Purse:
         HOLDS means that no member brings any part of the convex hull of `points` (M, 3) into the obstacle.
         FAILS comes with a member that puts one of the points in it. A set with no known member is UNDECIDED.
         """
-        from purse_ros.geometry.clearance import decide_clearance
+        from purse_ros.geometry.solver.clearance import decide_clearance
 
         vectors, work = _checked_directions("normals", normals), _checked_count("work_limit", work_limit)
         if len(vectors) == 0:
@@ -198,7 +198,7 @@ class Purse:
 
     @cached_property
     def _body(self) -> "Body":
-        from purse_ros.geometry.body import Body
+        from purse_ros.geometry.solver.body import Body
 
         return Body(self._base)
 

@@ -10,9 +10,9 @@ import numpy as np
 import PIL.Image
 
 from purse_ros.datasets.frame import Frame
-from purse_ros.files import write_whole
 from purse_ros.geometry.camera import project
 from purse_ros.geometry.pnp import PoseFit, fit_pose
+from purse_ros.support.files import write_whole
 
 _LEAST_CORNERS = 8
 _LEAST_NOISE, _MOST_NOISE = 0.1, 1.5  # pixels

@@ -6,9 +6,9 @@ import numpy as np
 
 from purse_ros.bundle import Bundle, ObjectModel
 from purse_ros.datasets.frame import Frame
-from purse_ros.labelling.standing import Sights, Solution, as_matrix, differences, projection, solve
-from purse_ros.network.predictor import Predictor
-from purse_ros.parallax import recentred
+from purse_ros.labelling.multi_view import PointSightings, Solution, as_matrix, differences, projection, solve
+from purse_ros.perception.pipeline import Predictor
+from purse_ros.perception.stereo import recentred
 
 _LEAST_VIEWS, _LEAST_SHARE = 6, 0.3  # that agree; of those with an estimate
 _AGREEING_ANGLE, _AGREEING_SHARE = np.radians(15), 0.5  # The share is of the object's diameter.
@@ -50,7 +50,7 @@ def fit_views(model: ObjectModel, found: list[_Seen]) -> Solution:
     )
     projections = np.array([found[view][1] for view in agreeing])
     rays = (projections @ np.array(list(agreeing.values())) @ homogeneous.T).swapaxes(1, 2).reshape(-1, 3)
-    sights = Sights(
+    sights = PointSightings(
         np.tile(model.keypoints, (len(agreeing), 1)),
         rays[:, :2] / rays[:, 2:],
         projections.repeat(count, axis=0),

@@ -10,13 +10,13 @@ from scipy.spatial.transform import Rotation
 
 from purse_ros.bundle import ObjectModel
 from purse_ros.datasets.frame import Frame
-from purse_ros.evaluation.pages import write_page
 from purse_ros.evaluation.picture import data_url
-from purse_ros.files import reading_yaml
 from purse_ros.geometry import Camera
 from purse_ros.geometry.camera import project
-from purse_ros.geometry.raster import DepthBuffer
-from purse_ros.labelling.standing import Sights, Solution, as_matrix, projection, solve
+from purse_ros.labelling.multi_view import PointSightings, Solution, as_matrix, projection, solve
+from purse_ros.objects.raster import DepthBuffer
+from purse_ros.support.files import reading_yaml
+from purse_ros.support.pages import write_page
 
 _LEAST_POINTS, _MOST_MARKS = 4, 1000
 _FARTHEST_MARK = 0.01  # from where the fitted pose puts it, as a share of the focal length
@@ -71,7 +71,7 @@ def _numbers(values: Any, count: int, what: str) -> np.ndarray:
 
 def fit_marks(model: ObjectModel, marks: list[Mark], views: dict[int, tuple[Frame, np.ndarray]]) -> Solution:
     """`views` has each marked frame, with the scene's pose in it."""
-    sights = Sights(
+    sights = PointSightings(
         np.array([mark.point for mark in marks]),
         np.array([_ideal(views[mark.frame][0].camera, mark.pixel) for mark in marks]),
         np.array([projection(*views[mark.frame]) for mark in marks]),
@@ -97,7 +97,7 @@ def fit_marks(model: ObjectModel, marks: list[Mark], views: dict[int, tuple[Fram
     return solution
 
 
-def _meeting(sights: Sights) -> np.ndarray:
+def _meeting(sights: PointSightings) -> np.ndarray:
     rows = (sights.pixels[:, :, None] * sights.projections[:, 2:] - sights.projections[:, :2]).reshape(-1, 4)
     return np.linalg.lstsq(rows[:, :3], -rows[:, 3], rcond=None)[0]
 
@@ -118,7 +118,7 @@ def write_marking_page(path: Path, models: list[ObjectModel], frames: Iterable[F
         path,
         Path(__file__).with_name("marks.html"),
         objects=[(model.name, _model_views(model)) for model in models],
-        frames=[(frame.place.image, data_url(frame.rgb)) for frame in frames],
+        frames=[(frame.location.image, data_url(frame.rgb)) for frame in frames],
     )
 
 

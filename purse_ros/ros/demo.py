@@ -71,13 +71,13 @@ def run_demo(sets: int, epsilon: float, picture: Path) -> None:
         referee = Referee(model.bop_id)
         start = partial(started, ros_args)
         processes = {
-            name: stack.enter_context(start(name, *args))
+            name: stack.enter_context(start(f"ros.{name}", *args))
             for name, args in [("node", node_args), ("example_planner", [])]
         }
         while referee.sets < sets:
             # The camera starts once the node listens, so that it does not render for no one.
             if "demo_camera" not in processes and referee.count_subscribers("image") > 1:
-                processes["demo_camera"] = stack.enter_context(start("demo_camera"))
+                processes["demo_camera"] = stack.enter_context(start("ros.demo_camera"))
             rclpy.spin_once(referee, timeout_sec=0.2)
             for name, process in processes.items():
                 if process.poll() is not None and rclpy.ok():

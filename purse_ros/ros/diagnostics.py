@@ -9,9 +9,9 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from std_msgs.msg import Header
 
 from purse_ros.conformal.online import MAX_GROWTH
+from purse_ros.ros.label_input import LabelInput
 from purse_ros.ros.lifecycle import ManagedNode
 from purse_ros.ros.topics import advertise, every
-from purse_ros.ros.truth import Truth
 from purse_ros.ros.worker import Worker
 
 if TYPE_CHECKING:
@@ -52,8 +52,8 @@ class Diagnostics:
 
 
 class Health:
-    def __init__(self, worker: Worker, monitor: "Monitor", truth: Truth) -> None:
-        self._worker, self._monitor, self._truth = worker, monitor, truth
+    def __init__(self, worker: Worker, monitor: "Monitor", truth: LabelInput) -> None:
+        self._worker, self._monitor, self._label_input = worker, monitor, truth
         self._counts = deque([(time.monotonic(), 0, 0)], maxlen=_RECENT_SECONDS + 1)
 
     def __call__(self) -> dict[str, Report]:
@@ -132,14 +132,16 @@ class Health:
 
     def _labels(self) -> Report:
         monitor = self._monitor
-        values: dict[str, Any] = {f"unused: {cause}": count for cause, count in self._truth.unused.items()}
-        values["waiting"] = self._truth.waiting
+        values: dict[str, Any] = {
+            f"unused: {cause}": count for cause, count in self._label_input.unused.items()
+        }
+        values["waiting"] = self._label_input.waiting
         for name, count in monitor.labelled.items():
             values[f"{name}: frames"], values[f"{name}: coverage"] = count, 1 - monitor.missed[name] / count
             values[f"{name}: threshold growth"] = monitor.growth[name]
         if max(monitor.growth.values()) > MAX_GROWTH / 10:
             return ERROR, "sets miss however far they grow. Check the labels' frame and units", values
-        if not monitor.labelled and (self._truth.unused or self._truth.waiting):
+        if not monitor.labelled and (self._label_input.unused or self._label_input.waiting):
             return (
                 WARN,
                 "labels come, but none has been used. Each needs its image's exact stamp, and TF",

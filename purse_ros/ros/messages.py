@@ -17,7 +17,7 @@ from std_msgs.msg import Header
 
 from purse_ros import msg
 from purse_ros.conformal.calibration import Guarantee
-from purse_ros.datasets import answers
+from purse_ros.datasets import message_codec
 from purse_ros.datasets.rows import are_poses, row_of
 from purse_ros.estimate import Estimate
 from purse_ros.geometry import Bounds, Camera, PoseCut, Purse
@@ -53,7 +53,7 @@ def read_purse(message: msg.Purse) -> Purse:
     """The set itself, which gives the verdicts that the node's services give."""
     if message.status == msg.Purse.FAILED:
         raise ValueError(f"{message.object_name} has no set, as {message.guarantee.reason}")
-    return answers.read_purse(message)
+    return message_codec.read_purse(message)
 
 
 def pose_message(pose: Pose | None) -> PoseMessage:

@@ -11,13 +11,13 @@ from std_srvs.srv import Trigger
 from purse_ros.ros.camera_input import CameraInput
 from purse_ros.ros.diagnostics import Diagnostics, Health
 from purse_ros.ros.history import History
+from purse_ros.ros.label_input import LabelInput
 from purse_ros.ros.lifecycle import ManagedNode
 from purse_ros.ros.outputs import HAS_VISION_MSGS, Outputs
 from purse_ros.ros.parameters import Parameters
 from purse_ros.ros.running import spin
 from purse_ros.ros.services import Services
 from purse_ros.ros.transforms import HAS_TF, Transforms
-from purse_ros.ros.truth import Truth
 from purse_ros.ros.worker import Worker
 
 _ESTIMATOR_SETTINGS = (
@@ -69,8 +69,8 @@ class PurseNode(ManagedNode):
         self._outputs = Outputs(
             self, estimator.bundle.objects, self._transforms if settings["publish_tf"] else None
         )
-        self._truth = Truth(self, self._monitor, self._history, self._transforms)
-        self._history.on_clear += [self._transforms.clear, self._truth.clear]
+        self._label_input = LabelInput(self, self._monitor, self._history, self._transforms)
+        self._history.on_clear += [self._transforms.clear, self._label_input.clear]
         jumps = self.get_clock().create_jump_callback(
             _JUMP_BACK, post_callback=lambda _: self._history.clear()
         )
@@ -86,7 +86,7 @@ class PurseNode(ManagedNode):
         undo.callback(self._history.clear)
         worker = Worker(self, camera, self._monitor, self._history, self._outputs)
         undo.callback(worker.stop)
-        self._diagnostics.health = Health(worker, self._monitor, self._truth)
+        self._diagnostics.health = Health(worker, self._monitor, self._label_input)
         undo.callback(setattr, self._diagnostics, "health", None)
         self._settings.warn_of_unused()
         self.get_logger().info(

@@ -25,9 +25,11 @@ def private_graph(name: str) -> list[str]:
 def started(
     ros_args: list[str], module: str, *args: str, log: IO | None = None
 ) -> Iterator[subprocess.Popen]:
-    environment = {**os.environ, "RCUTILS_CONSOLE_OUTPUT_FORMAT": f"    [{module}] {{message}}"}
+    """`module` is named from the package down, as in `ros.node`."""
+    name = module.rpartition(".")[2]
+    environment = {**os.environ, "RCUTILS_CONSOLE_OUTPUT_FORMAT": f"    [{name}] {{message}}"}
     # Started away from the working folder, where a source tree could hide the installed package.
-    command = [sys.executable, "-m", f"purse_ros.ros.{module}", *ros_args, *args]
+    command = [sys.executable, "-m", f"purse_ros.{module}", *ros_args, *args]
     with subprocess.Popen(command, env=environment, cwd=Path(__file__).parents[2], stderr=log) as process:
         try:
             yield process

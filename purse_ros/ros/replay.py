@@ -9,10 +9,10 @@ from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header, String
 
-from purse_ros.datasets.bag_writer import FRAME_ID, is_stereo, timed
+from purse_ros.datasets.bags.replay_metadata import METADATA_TOPIC, truth_topic, write_metadata
+from purse_ros.datasets.bags.storage import nanoseconds
+from purse_ros.datasets.bags.writer import FRAME_ID, is_stereo, stamped
 from purse_ros.datasets.frame import Frame
-from purse_ros.datasets.notes import NOTES, truth_topic, write_note
-from purse_ros.datasets.storage import nanoseconds
 from purse_ros.ros.messages import camera_message, image_message, pose_message
 
 _DISCOVERY_SECONDS = 0.5  # A subscriber learns of a publisher a little after the publisher learns of it.
@@ -28,7 +28,7 @@ class Replay(Node):
         self._truths = {
             number: self.create_publisher(PoseArray, truth_topic(number), 100) for number in bop_ids
         }
-        self._notes, self._simulated = self.create_publisher(String, NOTES, 100), simulated
+        self._notes, self._simulated = self.create_publisher(String, METADATA_TOPIC, 100), simulated
 
     def play(self, frames: Iterable[Frame], rate: float | None) -> int:
         """Wait for a subscriber, publish the frames at `rate` Hz or their own pace, and return how many went out."""
@@ -36,7 +36,7 @@ class Replay(Node):
         while self.context.ok() and not self._images.get_subscription_count():
             time.sleep(0.05)
         due, last, count = time.monotonic() + _DISCOVERY_SECONDS, 0, 0
-        for stamp, frame in timed(frames, rate):
+        for stamp, frame in stamped(frames, rate):
             due = max(due + (stamp - (last or stamp)) / 1e9, time.monotonic())
             time.sleep(max(0.0, due - time.monotonic()))
             self._publish(frame)
@@ -56,6 +56,6 @@ class Replay(Node):
                 publisher.publish(
                     PoseArray(header=header, poses=[pose_message((p[:3, :3], p[:3, 3])) for p in poses])
                 )
-        self._notes.publish(String(data=write_note(frame, nanoseconds(header.stamp), self._simulated)))
+        self._notes.publish(String(data=write_metadata(frame, nanoseconds(header.stamp), self._simulated)))
         self._infos.publish(camera_message(frame.camera, header))
         self._images.publish(image_message(frame.rgb, header))

@@ -17,7 +17,7 @@ from purse_ros.ros.history import History, Status, Unanswerable
 from purse_ros.ros.lifecycle import ManagedNode
 from purse_ros.ros.transforms import Transforms, compose, inverse
 from purse_ros.srv import CheckClearance, CheckMembership, CheckTolerance, GetReach
-from purse_ros.threads import right_of_way
+from purse_ros.support.threads import right_of_way
 
 if TYPE_CHECKING:
     from purse_ros.monitor import Monitor

@@ -18,7 +18,7 @@ from purse_ros.ros.camera_input import CameraInput, Capture
 from purse_ros.ros.history import History, Result
 from purse_ros.ros.messages import failure_message, purse_message
 from purse_ros.ros.outputs import Outputs
-from purse_ros.threads import give_way
+from purse_ros.support.threads import give_way
 
 if TYPE_CHECKING:
     from purse_ros.monitor import Monitor

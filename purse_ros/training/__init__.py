@@ -1,3 +1,3 @@
 """From meshes to a bundle: rendering, augmentation and the training loop."""
 
-import purse_ros.network  # noqa: F401 (It turns off ONNX Runtime's telemetry.)
+import purse_ros.networks  # noqa: F401 (It turns off ONNX Runtime's telemetry.)

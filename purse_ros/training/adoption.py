@@ -18,7 +18,7 @@ from purse_ros.bundle import (
     OnnxSettings,
     onnx_file,
 )
-from purse_ros.network.onnx_heatmaps import OnnxHeatmaps
+from purse_ros.perception.onnx_keypoints import OnnxHeatmaps
 
 
 def adopt(

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from purse_ros.rendering.mesh import Mesh
+from purse_ros.objects.mesh import Mesh
 from purse_ros.training.shapes import BALL, BOX, CONE, CYLINDER, RING
 
 BOP_ID = 1

@@ -7,8 +7,8 @@ import numpy as np
 
 from purse_ros.bundle import MESHES, NetworkSettings, ObjectModel
 from purse_ros.datasets.bop import BopFolder
-from purse_ros.files import reading_json, write_json, write_whole
-from purse_ros.rendering.mesh import Mesh, pack_meshes, unpack_meshes
+from purse_ros.objects.mesh import Mesh, pack_meshes, unpack_meshes
+from purse_ros.support.files import reading_json, write_json, write_whole
 from purse_ros.training.backgrounds import paintings, read_photos
 from purse_ros.training.real_frames import RealFrames
 from purse_ros.training.scenes import Stage
@@ -17,7 +17,7 @@ JOB_FILE = "job.json"
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingJob:
     models: tuple[ObjectModel, ...]
     meshes: list[Mesh]  # one for each model, then the distractors
     backgrounds: Path | None
@@ -54,7 +54,7 @@ class Job:
         write_json(folder / JOB_FILE, description)
 
     @classmethod
-    def load(cls, folder: Path) -> "Job":
+    def load(cls, folder: Path) -> "TrainingJob":
         with reading_json(folder / JOB_FILE, "There is no run to resume; start one by giving meshes.") as job:
             meshes = unpack_meshes((folder / MESHES).read_bytes())
             return cls(

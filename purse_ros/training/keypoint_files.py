@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from purse_ros.rendering.mesh import Mesh
+from purse_ros.objects.mesh import Mesh
 from purse_ros.training.mesh_files import METRES_PER_UNIT
 
 _FEWEST, _MOST, _MAX_BYTES = 4, 256, 10**6

@@ -15,11 +15,11 @@ from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
 from purse_ros.bundle import DEMO_BUNDLE, MANIFEST, MATCHER, WEIGHTS, Bundle, NetworkSettings
-from purse_ros.files import reading_json, write_whole
-from purse_ros.network.layers import Network
-from purse_ros.network.matcher import Matcher
-from purse_ros.network.model import PoseNetwork, Widths, with_own_detector
-from purse_ros.training.job import Job
+from purse_ros.networks.keypoints import PoseNetwork, Widths, with_own_detector
+from purse_ros.networks.layers import Network
+from purse_ros.networks.matcher import Matcher
+from purse_ros.support.files import reading_json, write_whole
+from purse_ros.training.job import TrainingJob
 from purse_ros.training.losses import batch_losses, pair_losses
 from purse_ros.training.mining import mine
 from purse_ros.training.optimizer import Optimizer
@@ -33,7 +33,7 @@ _WARM_UP_STEPS = 30
 _DECAY_SHARE = 0.9
 
 
-def start(job: Job, folder: Path, initial: Path | None) -> None:
+def start(job: TrainingJob, folder: Path, initial: Path | None) -> None:
     """Store the job with its first checkpoints: pretrained weights, or those in the bundle `initial` that fit."""
     job.stage()  # Reads the photographs, so that a bad one stops the run before anything is stored.
     real = job.real_frames()
@@ -71,7 +71,7 @@ def start(job: Job, folder: Path, initial: Path | None) -> None:
     replace(job, trained_frames=tuple(sorted(seen))).save(folder)
 
 
-def train(job: Job, folder: Path, device: str, seconds: float = float("inf")) -> Bundle | None:
+def train(job: TrainingJob, folder: Path, device: str, seconds: float = float("inf")) -> Bundle | None:
     """Go on from the checkpoints in `folder`. Returns the bundle, or `None` if time or Ctrl-C ended it first."""
     deadline = time.monotonic() + seconds
     cv2.setNumThreads(0)

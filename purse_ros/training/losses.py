@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from purse_ros.network.grid import BOX_UNIT, CELL_OFFSET, STRIDE
-from purse_ros.network.matcher import REACH, Matcher
-from purse_ros.network.model import CropOutput, FrameOutput, PoseNetwork
+from purse_ros.networks.grid import BOX_UNIT, CELL_OFFSET, STRIDE
+from purse_ros.networks.keypoints import CropOutput, FrameOutput, PoseNetwork
+from purse_ros.networks.matcher import REACH, Matcher
 from purse_ros.training.pairs import Pair
 from purse_ros.training.samples import Crop, Tile
 
@@ -75,10 +75,10 @@ def _tile_losses(output: FrameOutput, labels: dict[str, Tensor]) -> dict[str, Te
 
 def pair_losses(matcher: Matcher, crops: Tensor, pairs: Pair) -> dict[str, Tensor]:
     device = matcher.cell_head.weight.device
-    sketches, shown, flow, visible, has_flow, presence = (
+    templates, shown, flow, visible, has_flow, presence = (
         torch.as_tensor(each, device=device) for each in pairs
     )
-    output = matcher(torch.as_tensor(crops, device=device), sketches)
+    output = matcher(torch.as_tensor(crops, device=device), templates)
 
     # A two-dimensional Laplace distribution, which may stretch along an edge.
     (dx, dy), (a, b, c) = (output.flow - flow.clamp(-40, 40)).unbind(1), output.whiteners.unbind(1)

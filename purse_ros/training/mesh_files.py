@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import trimesh
 
-from purse_ros.rendering.mesh import TEXTURE_SIZE, Mesh
+from purse_ros.objects.mesh import TEXTURE_SIZE, Mesh
 
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
 SUFFIXES = (".ply", ".obj", ".glb", ".stl")

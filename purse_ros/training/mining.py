@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 import torch
 
-from purse_ros.network.boxes import elect_boxes
-from purse_ros.network.model import PoseNetwork
-from purse_ros.network.views import Pyramid
+from purse_ros.networks.boxes import elect_boxes
+from purse_ros.networks.crops import Pyramid
+from purse_ros.networks.keypoints import PoseNetwork
 from purse_ros.training.samples import Crop, Tile
 
 _PADDING = 1.4

@@ -5,9 +5,9 @@ from scipy.spatial import ConvexHull, HalfspaceIntersection
 from scipy.spatial.distance import pdist
 
 from purse_ros.bundle import ObjectModel
-from purse_ros.rendering.mesh import Mesh
-from purse_ros.rendering.renderer import surface_colors
-from purse_ros.symmetry import Symmetry
+from purse_ros.objects.mesh import Mesh
+from purse_ros.objects.renderer import surface_colors
+from purse_ros.objects.symmetry import Symmetry
 
 _SURFACE_POINTS = 256
 _HULL_PLANES = 48

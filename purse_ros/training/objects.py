@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from purse_ros.bundle import ObjectModel
-from purse_ros.files import reading_json
-from purse_ros.rendering.mesh import Mesh
-from purse_ros.symmetry import Symmetry
+from purse_ros.objects.mesh import Mesh
+from purse_ros.objects.symmetry import Symmetry
+from purse_ros.support.files import reading_json
 from purse_ros.training.keypoint_files import read_keypoints
 from purse_ros.training.mesh_files import METRES_PER_UNIT, SUFFIXES, read_mesh
 from purse_ros.training.object_model import describe
@@ -21,7 +21,7 @@ _DETAIL = 100  # cells along the diagonal: about a pixel of a crop
 
 
 @dataclass(frozen=True)
-class Source:
+class MeshSource:
     path: Path
     units: str
     bop_id: int | None = None
@@ -81,7 +81,7 @@ def read_distractors(paths: list[Path], units: str | None) -> list[Mesh]:
     return [read_mesh(source.path, source.units).coarse for source in _sources(paths, units)]
 
 
-def _sources(paths: list[Path], units: str | None) -> Iterator[Source]:
+def _sources(paths: list[Path], units: str | None) -> Iterator[MeshSource]:
     for path in paths:
         if not path.exists():
             raise ValueError(f"{path} does not exist. Give a mesh file, or a folder of them.")
@@ -99,10 +99,10 @@ def _sources(paths: list[Path], units: str | None) -> Iterator[Source]:
             if bop_id is not None and (folder / "models_info.json").exists():
                 with reading_json(folder / "models_info.json", "Restore it from the data set.") as info:
                     symmetry = from_bop(info[str(bop_id)])
-                yield Source(file, "mm", bop_id, symmetry)
+                yield MeshSource(file, "mm", bop_id, symmetry)
             elif units is None:
                 raise ValueError(
                     f"{file} does not state its units. Give --units {'|'.join(METRES_PER_UNIT)}."
                 )
             else:
-                yield Source(file, units, bop_id)
+                yield MeshSource(file, units, bop_id)

@@ -1,4 +1,4 @@
-"""What the matcher learns from: crops, each with sketches of its object at wrong poses."""
+"""What the matcher learns from: crops, each with templates of its object at wrong poses."""
 
 from typing import NamedTuple
 
@@ -7,21 +7,21 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from torch.utils.data import Dataset
 
-from purse_ros.network.grid import STRIDE
-from purse_ros.network.sketch import PADDING, SIZE, sketch
-from purse_ros.rendering.mesh import Mesh
-from purse_ros.rendering.renderer import Canvas, Finish
+from purse_ros.networks.grid import STRIDE
+from purse_ros.networks.template import PADDING, SIZE, template
+from purse_ros.objects.mesh import Mesh
+from purse_ros.objects.renderer import Canvas, Finish
 from purse_ros.training.samples import Batches
 from purse_ros.training.scenes import CLUTTER, Item, random_attitude
 
-CROPS, SKETCHES = 12, 2  # in a batch, and for each crop
+CROPS, TEMPLATES = 12, 2  # in a batch, and for each crop
 _CLUTTER_SHARE = 0.2  # of the subjects, so that the matcher stays good for any mesh
-_FARTHEST = 24.0  # pixels; a point that is farther from its sketch counts as not seen
+_FARTHEST = 24.0  # pixels; a point that is farther from its template counts as not seen
 
 
 class Pair(NamedTuple):
-    sketch: np.ndarray  # (S,S,8)
-    shown: np.ndarray  # (h,w) the sketch's cells on the object
+    template: np.ndarray  # (S,S,8)
+    shown: np.ndarray  # (h,w) the template's cells on the object
     flow: np.ndarray  # (2,h,w)
     visible: np.ndarray  # (h,w)
     has_flow: bool
@@ -42,7 +42,7 @@ class Pairs(Dataset):
             if not present:
                 item = _in_place_of(item, stage.objects[index], index, rng)
             crops.append(image)
-            pairs.append([_pair(item, canvas, visible, present, rng) for _ in range(SKETCHES)])
+            pairs.append([_pair(item, canvas, visible, present, rng) for _ in range(TEMPLATES)])
         ordered = [pair for column in zip(*pairs, strict=True) for pair in column]
         return np.stack(crops), Pair._make(np.stack(field) for field in zip(*ordered, strict=True))
 
@@ -75,7 +75,7 @@ def _pair(item: Item, canvas: Canvas, visible: np.ndarray, present: bool, rng: n
         gain, offset = gain * item.finish.gain, offset + item.finish.offset
     known = (item.index == CLUTTER or item.mesh.has_colors) and rng.random() < 0.9
     mesh = item.mesh.medium if rng.random() < 0.6 else item.mesh.coarse
-    drawn = sketch(mesh, error @ item.pose, matrix, size, Finish(gain, offset, 0, 1) if known else None)
+    drawn = template(mesh, error @ item.pose, matrix, size, Finish(gain, offset, 0, 1) if known else None)
     if known:
         blotches = rng.normal(0, rng.uniform(0, 0.35), (*rng.integers(4, 20, 2), 1)).astype(np.float32)
         drawn.image[..., :3] += cv2.resize(blotches, (size, size))[..., None] * drawn.image[..., 6:7]

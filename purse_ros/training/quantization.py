@@ -12,7 +12,7 @@ from onnxruntime.quantization import CalibrationDataReader, QuantType, quant_pre
 from torch import nn
 
 from purse_ros.bundle import DETECT, INT8_FILES, MATCH, READ
-from purse_ros.network.passes import load_passes
+from purse_ros.networks.graphs import load_graphs
 from purse_ros.training.pairs import Pairs
 from purse_ros.training.rounding import clip_outputs, round_kernels
 from purse_ros.training.samples import Batches
@@ -30,8 +30,8 @@ def int8_graphs(networks: dict[str, bytes], batches: Batches) -> dict[str, bytes
         (crops, tiles, _), (pictures, pairs) = batches[step], Pairs(batches)[step]
         samples[DETECT] += zip([*tiles.image, *pictures])
         samples[READ] += zip(crops.image, np.asarray(crops.asked), strict=True)
-        samples[MATCH] += zip([*pictures, *pictures], pairs.sketch, strict=True)
-    passes = load_passes(networks)
+        samples[MATCH] += zip([*pictures, *pictures], pairs.template, strict=True)
+    passes = load_graphs(networks)
     return {INT8_FILES[name]: _quantized(name, module, samples[name]) for name, module in passes.items()}
 
 

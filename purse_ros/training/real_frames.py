@@ -7,10 +7,10 @@ from scipy.spatial.transform import Rotation
 
 from purse_ros.bundle import ObjectModel
 from purse_ros.datasets.frame import Frame
-from purse_ros.network.exposure import brightened
-from purse_ros.network.views import Pyramid, turn_towards
-from purse_ros.rendering.mesh import Mesh
-from purse_ros.rendering.renderer import PLAIN
+from purse_ros.networks.crops import Pyramid, turn_towards
+from purse_ros.objects.mesh import Mesh
+from purse_ros.objects.renderer import PLAIN
+from purse_ros.perception.exposure import brightened
 from purse_ros.training.scenes import Item, Photo, Scene
 
 MAX_BYTES = 4 * 10**9

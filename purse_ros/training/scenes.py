@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from purse_ros.network.views import Pyramid
-from purse_ros.rendering.mesh import TEXTURE_SIZE, Mesh
-from purse_ros.rendering.renderer import Canvas, Finish, Lighting, surface_colors
+from purse_ros.networks.crops import Pyramid
+from purse_ros.objects.mesh import TEXTURE_SIZE, Mesh
+from purse_ros.objects.renderer import Canvas, Finish, Lighting, surface_colors
 from purse_ros.training.backgrounds import paint_print, paint_shape, random_color, random_patch
 from purse_ros.training.shapes import SOLIDS, gadget
 

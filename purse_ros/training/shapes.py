@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from purse_ros.rendering.mesh import Mesh
+from purse_ros.objects.mesh import Mesh
 
 
 def revolve(profile: list[tuple[float, float]], sides: int) -> Mesh:

@@ -6,8 +6,8 @@ import numpy as np
 
 from purse_ros.datasets.frame import Frame, Label
 from purse_ros.geometry import Camera
-from purse_ros.rendering.mesh import Mesh
-from purse_ros.rendering.renderer import Canvas
+from purse_ros.objects.mesh import Mesh
+from purse_ros.objects.renderer import Canvas
 from purse_ros.training.augment import photograph
 from purse_ros.training.backgrounds import paintings
 from purse_ros.training.scenes import CLUTTER, Stage

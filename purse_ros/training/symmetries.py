@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from purse_ros.rendering.mesh import Mesh
-from purse_ros.symmetry import Symmetry, turns_about
+from purse_ros.objects.mesh import Mesh
+from purse_ros.objects.symmetry import Symmetry, turns_about
 from purse_ros.training.object_model import sample_surface
 
 Turn = tuple[np.ndarray, float]  # a unit axis, and how many copies a full turn about it has

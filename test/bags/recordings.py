@@ -8,12 +8,12 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from scipy.spatial.transform import Rotation
 
-from purse_ros.datasets.bag_writer import FRAME_ID, TYPES, frame_messages, header, message, pose
+from purse_ros.datasets.bags.writer import FRAME_ID, TYPES, frame_messages, header, message, pose
 from purse_ros.datasets.frame import Frame, Label
 from purse_ros.geometry import Camera
 from purse_ros.labelling.board import Board
-from purse_ros.labelling.standing import as_matrix
-from purse_ros.rendering.renderer import Canvas, Finish, Lighting
+from purse_ros.labelling.multi_view import as_matrix
+from purse_ros.objects.renderer import Canvas, Finish, Lighting
 from purse_ros.training.backgrounds import paintings
 from purse_ros.training.demo_object import BOP_ID, tugboat
 

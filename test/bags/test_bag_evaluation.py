@@ -16,16 +16,16 @@ from recordings import camera_messages, rigid, truth_messages, write
 from scipy.spatial.transform import Rotation
 
 from purse_ros.bundle import Bundle
+from purse_ros.calibrating.records import Recorder, record
 from purse_ros.cli import main
-from purse_ros.datasets.bag_writer import frame_messages
+from purse_ros.datasets.bags.writer import frame_messages
 from purse_ros.datasets.bop import write_scene
-from purse_ros.datasets.frame import Label, LabelError, Place
+from purse_ros.datasets.frame import FrameLocation, Label, LabelError
 from purse_ros.evaluation.metrics import interval, random_splits
-from purse_ros.evaluation.records import Recorder, record
 from purse_ros.evaluation.widening import widened_distances
-from purse_ros.labelling.standing import as_matrix
-from purse_ros.network.predictor import Predictor
-from purse_ros.symmetry import Symmetry
+from purse_ros.labelling.multi_view import as_matrix
+from purse_ros.objects.symmetry import Symmetry
+from purse_ros.perception.pipeline import Predictor
 
 
 def evaluated(folder, *args):
@@ -103,9 +103,12 @@ def test_an_object_that_stands_still_counts_once_while_another_moves(estimator, 
 @pytest.mark.parametrize(("bags", "together"), [(1, 5), (4, 15)])
 def test_splits_keep_stretches_or_bags_together(estimator, easy_frame, bags, together):
     (one,) = record(estimator.bundle, [easy_frame], "cpu")
-    records = [replace(one, digest=str(n), place=Place(str(n * bags // 60), n, stamp=n)) for n in range(60)]
+    records = [
+        replace(one, digest=str(n), location=FrameLocation(str(n * bags // 60), n, stamp=n))
+        for n in range(60)
+    ]
     for calibration, held_out in random_splits(estimator.bundle, records, 5, np.random.default_rng(0)):
-        sizes = np.bincount([entry.place.position // together for entry in held_out])
+        sizes = np.bincount([entry.location.position // together for entry in held_out])
         assert set(sizes.tolist()) <= {0, together}
         assert len(calibration.of("tugboat", "pose")) == 60 - len(held_out)
 

@@ -12,9 +12,9 @@ from recordings import PERIOD, START, camera_messages, pose_row, rigid, tf_row, 
 from ruamel.yaml import YAML
 
 from purse_ros.cli import main
-from purse_ros.datasets.bag_writer import FRAME_ID, header, message, pose, write_bag
-from purse_ros.datasets.choices import Choices
+from purse_ros.datasets.bags.writer import FRAME_ID, header, message, pose, write_bag
 from purse_ros.datasets.frame import LabelError
+from purse_ros.datasets.options import DatasetOptions
 from purse_ros.datasets.sources import open_data
 from purse_ros.geometry import Camera
 
@@ -30,7 +30,7 @@ def rows(few):
 
 
 def read(path, **choices):
-    return open_data(path, Choices({"tugboat": 1}, **choices))
+    return open_data(path, DatasetOptions({"tugboat": 1}, **choices))
 
 
 def assert_same(found, frames):
@@ -211,7 +211,7 @@ def test_a_gap_or_a_lost_track_leaves_frames_out_and_never_makes_the_object_abse
 
     rows = camera_messages(few) + [tracked(ms) for ms in range(5, 600, 10) if not 210 < ms < 360]
     data = read(write(tmp_path / "run", rows), max_gap=0.05)
-    assert [(frame.place.image, len(frame.labels)) for frame in data] == [(2, 1), (4, 1)]
+    assert [(frame.location.image, len(frame.labels)) for frame in data] == [(2, 1), (4, 1)]
     assert data.left_out == {"have no truth close in time": 4}
 
 

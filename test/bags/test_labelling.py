@@ -19,12 +19,12 @@ from recordings import (
 )
 
 from purse_ros.cli import main
-from purse_ros.datasets.bag_writer import FRAME_ID
-from purse_ros.datasets.choices import Choices
+from purse_ros.datasets.bags.writer import FRAME_ID
 from purse_ros.datasets.labels_file import labels_path
+from purse_ros.datasets.options import DatasetOptions
 from purse_ros.datasets.sources import open_data
 from purse_ros.labelling.fitting import fit_views
-from purse_ros.labelling.standing import differences, projection
+from purse_ros.labelling.multi_view import differences, projection
 
 CORNERS = np.array([[-72, 35, -10], [-72, -35, -10], [35, 26, 32.5], [-13, -26, 32.5], [73, 0, -10]]) / 1000
 
@@ -62,7 +62,7 @@ def label(bag, *options):
 
 
 def labels_of(bag):
-    return [frame.labels[0] for frame in open_data(bag, Choices({"tugboat": 1}))]
+    return [frame.labels[0] for frame in open_data(bag, DatasetOptions({"tugboat": 1}))]
 
 
 def assert_close(bag, frames):

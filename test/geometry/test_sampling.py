@@ -7,8 +7,9 @@ from scipy.spatial.transform import Rotation
 from scipy.stats import ks_2samp
 
 from purse_ros.benchmark.yardstick import p3p_poses
-from purse_ros.geometry import PoseCut, sampling
-from purse_ros.geometry.p3p import solve_p3p
+from purse_ros.geometry import PoseCut
+from purse_ros.geometry.solver import sampling
+from purse_ros.geometry.solver.p3p import solve_p3p
 
 TETRAHEDRON = 0.05 * np.array([[1.0, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
 AHEAD = np.array([0, 0, 1.0])

@@ -11,9 +11,9 @@ from rclpy.serialization import deserialize_message, serialize_message
 
 from purse_ros import msg, srv
 from purse_ros.estimator import conformalize
+from purse_ros.objects.symmetry import Symmetry
 from purse_ros.ros.messages import pose_message, purse_message, read_poses, read_purse, read_samples
 from purse_ros.ros.parameters import PARAMETERS, check_file
-from purse_ros.symmetry import Symmetry
 
 
 @pytest.mark.parametrize("score", ["pose", "ellipse"])

@@ -32,7 +32,7 @@ Status = CheckMembership.Response
 FRAIL_NODE = """
 import threading
 import torch
-from purse_ros.network.predictor import Predictor
+from purse_ros.perception.pipeline import Predictor
 from purse_ros.ros.node import main
 
 overtaken = threading.Event()

@@ -12,10 +12,10 @@ from purse_ros.bundle import WEIGHTS, Bundle, OnnxSettings
 from purse_ros.cli import main
 from purse_ros.estimator import Estimator
 from purse_ros.geometry import angle_between
-from purse_ros.network.model import PoseNetwork
-from purse_ros.network.onnx_heatmaps import OnnxHeatmaps
-from purse_ros.network.predictor import Predictor
-from purse_ros.network.views import Pyramid
+from purse_ros.networks.crops import Pyramid
+from purse_ros.networks.keypoints import PoseNetwork
+from purse_ros.perception.onnx_keypoints import OnnxHeatmaps
+from purse_ros.perception.pipeline import Predictor
 from purse_ros.training.demo_object import tugboat
 from purse_ros.training.keypoint_files import read_keypoints
 

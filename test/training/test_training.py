@@ -9,9 +9,9 @@ from torch.utils.data import default_convert
 from purse_ros.bundle import DEMO_BUNDLE, MATCHER, WEIGHTS, Bundle
 from purse_ros.cli import main
 from purse_ros.estimator import Estimator
-from purse_ros.network.matcher import Matcher
-from purse_ros.network.model import PoseNetwork
-from purse_ros.rendering.renderer import Canvas
+from purse_ros.networks.keypoints import PoseNetwork
+from purse_ros.networks.matcher import Matcher
+from purse_ros.objects.renderer import Canvas
 from purse_ros.training.backgrounds import paintings
 from purse_ros.training.demo_object import tugboat
 from purse_ros.training.losses import batch_losses
@@ -52,13 +52,13 @@ def test_surface_labels_lie_on_the_object(batches, estimator):
 
 def test_the_packaged_matcher_finds_the_flow_that_pairs_are_labelled_with(batches, estimator):
     matcher, (crops, pairs) = Matcher.from_safetensors(estimator.bundle.networks[MATCHER]), Pairs(batches)[0]
-    output = matcher(torch.tensor(crops), torch.tensor(pairs.sketch))
+    output = matcher(torch.tensor(crops), torch.tensor(pairs.template))
     before, after = (
         np.linalg.norm(flow, axis=1)[pairs.visible] for flow in (pairs.flow, pairs.flow - output.flow.numpy())
     )
     assert np.median(after) < 0.7 * np.median(before)
     assert ((output.presence.numpy() > 0) == pairs.presence).mean() > 0.8
-    assert len(pairs.sketch) > CROPS
+    assert len(pairs.template) > CROPS
 
 
 def test_mining_turns_what_the_detector_finds_in_a_photograph_into_a_negative(batches, estimator, easy_frame):

@@ -1,0 +1,1 @@
+"""Running the pipeline over labelled frames, and making a calibration of the result."""

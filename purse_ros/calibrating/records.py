@@ -1,0 +1,237 @@
+"""Running the deployed path over labelled frames, and making a calibration of the result."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from purse_ros.bundle import Bundle, ObjectModel
+from purse_ros.calibrating.duplicates import Appearance, DuplicateIndex
+from purse_ros.conformal.calibration import Calibration
+from purse_ros.conformal.scores import UnitSet
+from purse_ros.datasets.frame import EXACT, Frame, FrameLocation, Label, LabelError
+from purse_ros.datasets.message_codec import read_estimates, read_failure
+from purse_ros.estimate import Estimate
+from purse_ros.evaluation.widening import widened_distances
+from purse_ros.geometry import Camera
+from purse_ros.geometry.camera import project
+from purse_ros.geometry.pnp import PoseFit
+from purse_ros.monitor.features import drift_features
+from purse_ros.perception.pipeline import Predictor
+from purse_ros.perception.prediction import Prediction
+from purse_ros.perception.stereo import recentred
+
+PUBLISHED = "published"  # the score of a recorded set: one distance, which is at most 1 inside it
+REPEATED = "repeat another frame"
+
+
+@dataclass(frozen=True)
+class Kept:
+    """What a set needs of a `Prediction`. The network's maps would fill the memory on a long recording."""
+
+    model: ObjectModel
+    matrix: np.ndarray
+    fit: PoseFit
+    confidence: float
+    sets: dict[str, UnitSet]
+
+    def unit_set(self, score: str) -> UnitSet:
+        return self.sets[score]
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """One object in one frame: where it truly is, and where it was predicted. Either may be nowhere."""
+
+    truths: np.ndarray  # (N,4,4)
+    visible_shares: np.ndarray  # (N,), NaN where unknown
+    predictions: list[Kept] | list[Estimate]
+    distances: dict[str, np.ndarray]  # by score: (predictions, terms); empty unless there are both
+    widened: dict[str, np.ndarray] = field(default_factory=dict)  # the same, where the labels have an error
+    counted: bool = True  # False where the truth is unknown, or another frame stands for this one
+
+    def calibration_row(self, score: str, draw: float) -> np.ndarray:
+        """One set stands for the frame, picked by a uniform `draw`."""
+        return (self.widened or self.distances)[score][int(draw * len(self.predictions))]
+
+    def uncounted(self) -> "Sighting":
+        return Sighting(np.zeros((0, 4, 4)), np.zeros(0), self.predictions, {}, counted=False)
+
+
+@dataclass(frozen=True)
+class Record:
+    digest: str
+    camera: Camera
+    sightings: dict[str, Sighting]  # by object
+    signs: dict[str, float]
+    appearance: Appearance
+    location: FrameLocation
+
+    def without(self, objects: np.ndarray) -> "Record":
+        """With the objects in this mask no longer counted."""
+        pairs = zip(self.sightings.items(), objects, strict=True)
+        sightings = {name: each.uncounted() if dropped else each for (name, each), dropped in pairs}
+        return replace(self, sightings=sightings, appearance=self.appearance.without(objects))
+
+
+class Recorder:
+    """Takes frames one by one. A picture that comes twice counts once, and one that trained the network is refused."""
+
+    def __init__(self, bundle: Bundle, thin: bool = False, label_error: LabelError = EXACT) -> None:
+        self.records: dict[str, Record] = {}
+        self.left_out, self.out_of_view = Counter[str](), Counter[str]()
+        self.failures = Counter[str]()  # the node's, in frames by reason
+        self.errors: dict[str, LabelError] = {}  # the largest, by object
+        self._bundle, self._label_error, self._trained = bundle, label_error, set(bundle.trained_frames)
+        self._duplicates = DuplicateIndex(len(bundle.objects)) if thin else None
+
+    def predict(self, frame: Frame, predictor: Predictor, scores: tuple[str, ...]) -> None:
+        def answer(shown: list[list[Label]]) -> tuple[list[Sighting], dict[str, float]]:
+            found = [recentred(seen, frame.camera) for seen in predictor(frame.rgb, frame.camera)]
+            pairs = zip(self._bundle.objects, shown, strict=True)
+            return [self._predicted(*pair, found, scores) for pair in pairs], drift_features(frame.rgb, found)
+
+        self._add(frame, answer)
+
+    def score(self, frame: Frame, message: Any) -> None:
+        """Take the node's `PurseArray` for the frame, in place of running the network."""
+        names = [model.name for model in self._bundle.objects]
+        for name in {purse.object_name for purse in message.purses}.difference(names):
+            raise ValueError(f"the node published {name!r}, which the bundle lacks. Give the robot's bundle.")
+
+        def answer(shown: list[list[Label]]) -> tuple[list[Sighting], dict[str, float]]:
+            sightings = [_published(*pair, message) for pair in zip(self._bundle.objects, shown, strict=True)]
+            if (reason := read_failure(message)) is not None:  # It is no evidence against ghosts.
+                self.failures[reason] += 1
+                sightings = [each if len(each.truths) else each.uncounted() for each in sightings]
+            return sightings, {}
+
+        self._add(frame, answer)
+
+    def _add(
+        self, frame: Frame, answer: Callable[[list[list[Label]]], tuple[list[Sighting], dict[str, float]]]
+    ) -> None:
+        if self._trained and frame.digest in self._trained:
+            raise ValueError(
+                "some of these frames trained the network, so its sets would appearance better on them than they are. "
+                "Give frames that `purse train --real` did not get."
+            )
+        models = self._bundle.objects
+        shown = [self._in_view(model, frame) for model in models]
+        truths = [
+            _poses(each) if frame.knows(m.bop_id) else None for m, each in zip(models, shown, strict=True)
+        ]
+        appearance = Appearance.of(frame.rgb, models, truths)
+        if self._duplicates:
+            appearance = appearance.without(self._duplicates.repeats(appearance))
+        if not appearance.counted.any() or (digest := frame.digest) in self.records:
+            self.left_out[REPEATED] += 1
+            return
+        if self._duplicates:
+            self._duplicates.add(appearance)
+        sightings, signs = answer(shown)
+        named = {model.name: each for model, each in zip(models, sightings, strict=True)}
+        self.records[digest] = Record(digest, frame.camera, named, signs, appearance, frame.location).without(
+            ~appearance.counted
+        )
+
+    def _in_view(self, model: ObjectModel, frame: Frame) -> list[Label]:
+        """A tracker knows where the object is even when the camera looks away. Such a frame does not show it."""
+        labels, shown = [label for label in frame.labels if label.bop_id == model.bop_id], []
+        for label in labels:
+            pixels = project(model.surface, label.pose[:3, :3], label.pose[:3, 3], frame.camera.matrix)
+            if ((pixels >= 0) & (pixels < (frame.camera.width, frame.camera.height))).all(axis=1).any():
+                shown.append(label)
+        self.out_of_view[model.name] += len(labels) - len(shown)
+        return shown
+
+    def _predicted(
+        self, model: ObjectModel, labels: list[Label], found: list[Prediction], scores: tuple[str, ...]
+    ) -> Sighting:
+        truths, own = _poses(labels), [prediction for prediction in found if prediction.model is model]
+        kept = [
+            Kept(
+                model,
+                each.matrix,
+                each.fit,
+                each.confidence,
+                {score: each.unit_set(score) for score in scores},
+            )
+            for each in own
+        ]
+        scored = scores if labels and own else ()
+        distances = {score: np.array([each.distances(score, truths) for each in own]) for score in scored}
+        error = _largest([self._label_error, *(label.error for label in labels)])
+        widened = {
+            score: np.array(
+                [widened_distances(each.sets[score], model, each.matrix, truths, error) for each in kept]
+            )
+            for score in scored
+            if any(error)
+        }
+        if widened:
+            self.errors[model.name] = _largest([error, self.errors.get(model.name, error)])
+        return Sighting(truths, _shares(labels), kept, distances, widened)
+
+
+def record(
+    bundle: Bundle, frames: Iterable[Frame], device: str | None, precision: str | None = None
+) -> list[Record]:
+    """Frames that are known to be independent, and so are not thinned."""
+    predictor, recorder = Predictor(bundle, device, precision), Recorder(bundle)
+    for frame in frames:
+        recorder.predict(frame, predictor, bundle.scores)
+    return list(recorder.records.values())
+
+
+def _published(model: ObjectModel, labels: list[Label], message: Any) -> Sighting:
+    truths = _poses(labels)
+    sets = read_estimates(message, model)
+    ratios = [[1 - each.purse.margins(truths[:, :3, :3], truths[:, :3, 3]).max()] for each in sets if labels]
+    return Sighting(truths, _shares(labels), sets, {PUBLISHED: np.array(ratios)} if ratios else {})
+
+
+def _poses(labels: list[Label]) -> np.ndarray:
+    return np.array([label.pose for label in labels]).reshape(-1, 4, 4)
+
+
+def _shares(labels: list[Label]) -> np.ndarray:
+    return np.array([label.visible_share for label in labels])
+
+
+def _largest(errors: list[LabelError]) -> LabelError:
+    return LabelError(*map(max, zip(*errors, strict=True)))
+
+
+def calibration_distances(
+    bundle: Bundle, records: list[Record], rng: np.random.Generator
+) -> dict[str, dict[str, np.ndarray]]:
+    distances = {}
+    for model in bundle.objects:
+        scored = [entry.sightings[model.name] for entry in records if entry.sightings[model.name].distances]
+        draws = rng.random(len(scored))
+        distances[model.name] = {
+            score: np.array(
+                [sighting.calibration_row(score, draw) for sighting, draw in zip(scored, draws, strict=True)]
+            )
+            for score in (scored[0].distances if scored else bundle.scores)
+        }
+    return distances
+
+
+def calibrate(
+    bundle: Bundle, records: list[Record], simulated: bool, rng: np.random.Generator, precision: str
+) -> Calibration:
+    cameras = {str(entry.camera.to_json()): entry.camera.to_json() for entry in records}
+    return Calibration(
+        bundle.fingerprint,
+        precision,
+        simulated,
+        list(cameras.values()),
+        [entry.digest for entry in records],
+        calibration_distances(bundle, records, rng),
+        [entry.signs for entry in records],
+        [entry.appearance.to_json() for entry in records],
+    )

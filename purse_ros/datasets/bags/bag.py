@@ -1,0 +1,148 @@
+"""A ROS 1 or ROS 2 bag as a stream of labelled frames. It needs no ROS."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from purse_ros.datasets.bags.index import POSES, BagIndex
+from purse_ros.datasets.bags.replay_metadata import with_metadata
+from purse_ros.datasets.bags.storage import Storage, nanoseconds
+from purse_ros.datasets.bags.truth import TruePoses, TruthFinder, follow, resolve, usable_stamps
+from purse_ros.datasets.frame import Frame, FrameLocation, Label
+from purse_ros.datasets.options import DatasetOptions
+from purse_ros.frames import decode_image
+
+_NO_PICTURE = np.zeros((0, 0, 3), np.uint8)
+
+
+class Bag:
+    """With `need_labels`, frames that have no truth are left out, and counted in `left_out`.
+
+    With `fixed_frame`, no truth is read, and `scene_poses` (N,4,4) follows that TF frame or topic, if one is named.
+    """
+
+    def __init__(
+        self, path: Path, options: DatasetOptions, need_labels: bool = True, fixed_frame: str | None = None
+    ) -> None:
+        self._storage = storage = Storage(path)
+        self.path, self.remarks, self.left_out = storage.path, storage.remarks, Counter[str]()
+        self._truths: dict[int, TruePoses] = {}
+        with self._named_in_errors():
+            if fixed_frame is None:
+                finder = TruthFinder(storage, options)
+                self.index = index = BagIndex(storage, options, finder.topics, True)
+                self._truths = finder.find(index)
+                wanted = set(self._truths).intersection(options.objects.values() or self._truths)
+                if need_labels and not (wanted or index.notes):
+                    raise ValueError(
+                        f"it has no truth for {', '.join(options.objects) or 'any object'}: {finder.offers(index)}. "
+                        "Name one with --truth OBJECT=SOURCE, or make labels with `purse label`."
+                    )
+            else:
+                self.index = index = BagIndex(storage, options, storage.topics_of(*POSES), bool(fixed_frame))
+                if fixed_frame:
+                    self.scene_poses = follow(storage, index, resolve(storage, fixed_frame), options.max_gap)
+            if options.span:
+                self.remarks.append("Only seconds {:g} to {:g} of it were read.".format(*options.span))
+            self.bop_ids = sorted(self._truths)
+            self.origins = [{"obj_id": key, **truth.origin} for key, truth in self._truths.items()]
+            self.simulated = any(json.loads(note).get("simulated") for note in index.notes.values())
+            # Time is told by the recorder's clock where the stamps cannot tell it.
+            self._clock = index.stamps if (np.diff(index.stamps, prepend=0) > 0).all() else index.times
+            self.positions = self._usable(options) if need_labels else list(range(len(index.stamps)))
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __iter__(self) -> Iterator[Frame]:
+        return self._read(self.positions, [self.index.window])
+
+    def frames(self, positions: Iterable[int]) -> Iterator[Frame]:
+        """Some frames, by their `place.position`, without reading the rest."""
+        wanted = sorted(positions)
+        return self._read(wanted, [(time, time + 1) for time in np.unique(self.index.times[wanted]).tolist()])
+
+    def answered(self) -> Iterator[tuple[Frame, Any]]:
+        """Each frame with the `PurseArray` that the node published for it."""
+        messages = self._storage.messages([self.index.answers], [self.index.window])
+        wanted, early = set(self.index.stamps[self.positions].tolist()), {}
+        for frame in self:
+            stamp = self.index.stamps[frame.location.position]
+            while stamp not in early:
+                body = next(messages).body
+                if (answered := nanoseconds(body.header.stamp)) in wanted:
+                    early[answered] = body
+            yield frame, early.pop(stamp)
+
+    def _usable(self, options: DatasetOptions) -> list[int]:
+        index, positions = self.index, []
+        stamped = usable_stamps(index, options.max_gap) if index.answers else None
+        seen = set[int]()
+        for position, stamp in enumerate(index.stamps.tolist()):
+            frame, is_odd = self._frame(position, _NO_PICTURE), not stamp or stamp in seen
+            seen.add(stamp)
+            if stamped is not None and not (stamped[position] and stamp in index.answered):
+                self.left_out["have no answer from the node"] += 1
+            elif any(map(frame.knows, options.objects.values() or self.bop_ids)):
+                positions.append(position)
+            else:
+                self.left_out[
+                    "have a zero or repeated stamp" if is_odd else "have no truth close in time"
+                ] += 1
+        if unmatched := len(index.answered - seen):
+            self.remarks.append(f"{unmatched} of the node's answers are for images that were not recorded.")
+        if not positions:
+            causes = ", and ".join(f"{count} {cause}" for cause, count in self.left_out.items())
+            raise ValueError(
+                f"none of its frames can be used: {causes}. Check that all its topics are stamped by one clock, "
+                f"or raise --max-gap from {options.max_gap:g} s."
+            )
+        return positions
+
+    def _read(self, positions: list[int], windows: list[tuple[int, int]]) -> Iterator[Frame]:
+        index, waiting = self.index, iter(positions)
+        position = next(waiting, None)
+        for _, time, body in self._storage.messages([index.topic], windows):
+            if position is None:
+                return
+            if (time, nanoseconds(body.header.stamp)) == (index.times[position], index.stamps[position]):
+                with self._named_in_errors(f", frame {index.numbers[position]}"):
+                    frame = self._frame(position, decode_image(body) if index.has_images else _NO_PICTURE)
+                    if index.has_images:
+                        frame.camera.check_size(frame.rgb)
+                yield frame
+                position = next(waiting, None)
+        if position is not None:
+            raise ValueError(f"{self.path} changed while it was read. Stop the recorder first.")
+
+    def _frame(self, position: int, rgb: np.ndarray) -> Frame:
+        index = self.index
+        found = {
+            key: poses for key, each in self._truths.items() if (poses := each.poses[position]) is not None
+        }
+        listed = [key for key in found if self._truths[key].listed]
+        note = index.notes.get(index.stamps[position])
+        if index.notes and not note:  # The labels' error went with it.
+            found = {key: poses for key, poses in found.items() if key not in listed}
+        labels = tuple(
+            Label(key, pose, error=self._truths[key].error) for key in found for pose in found[key]
+        )
+        place = FrameLocation(
+            str(self.path), position, 0, int(index.numbers[position]), int(self._clock[position])
+        )
+        frame = Frame(rgb, index.camera(position), labels, frozenset(found), place)
+        return with_metadata(frame, note, listed, self._truths.keys() - found.keys()) if note else frame
+
+    @contextmanager
+    def _named_in_errors(self, where: str = "") -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            if str(error).startswith(str(self.path)):
+                raise
+            raise ValueError(f"{self.path}{where}: {error}") from error

@@ -1,0 +1,175 @@
+"""Each object's true poses at a bag's frames: from the topic or TF frame named for it, or from `purse label`."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from purse_ros.datasets.bags.index import POSES, BagIndex, listed_id
+from purse_ros.datasets.bags.storage import Storage, listing
+from purse_ros.datasets.bags.transforms import check_forward
+from purse_ros.datasets.frame import EXACT, LabelError
+from purse_ros.datasets.labels_file import Labels, labels_path
+from purse_ros.datasets.options import DatasetOptions
+from purse_ros.datasets.rows import to_matrices
+
+_FARTHEST = 100.0  # metres
+_ESTIMATES = re.compile(r"/objects/[^/]+/(pose|samples)$")  # the node's own, which are no truth
+_ABSENT = np.zeros((0, 4, 4))
+
+
+@dataclass(frozen=True)
+class TruePoses:
+    poses: list[np.ndarray | None]  # for each frame: every instance (N,4,4), or None where that is not known
+    origin: dict[str, Any]
+    error: LabelError = EXACT
+    listed: bool = False  # by `purse replay`
+
+
+class TruthFinder:
+    """In order of precedence: --truth, the labels file, a topic or frame with the object's name, the only topic."""
+
+    def __init__(self, storage: Storage, options: DatasetOptions) -> None:
+        self._storage, self._options = storage, options
+        self._sources: dict[int, list[str]] = defaultdict(list)
+        for text in options.truth:
+            name, _, source = text.rpartition("=")
+            own, source = self._sources[self._id_of(name)], resolve(storage, source)
+            own += [source] * (source not in own)  # Twice would be two instances.
+        self._candidates = [resolve(storage, topic) for topic in self.topics if not _ESTIMATES.search(topic)]
+        self._path = options.labels or labels_path(storage.path)
+        self._labels = Labels.load(self._path) if options.labels or self._path.exists() else None
+
+    @property
+    def topics(self) -> list[str]:
+        return self._storage.topics_of(*POSES)
+
+    def find(self, index: BagIndex) -> dict[int, TruePoses]:
+        truths = self._from_labels(index, self._labels) if self._labels else {}
+        # One --truth serves all DATA, and a bag that is declared free of an object need not track it.
+        absent = {key for key, truth in truths.items() if all(each is _ABSENT for each in truth.poses)}
+        there = {*index.tree.frames, *(resolve(self._storage, topic) for topic in self.topics)}
+        sources = {
+            key: names
+            for key, names in self._sources.items()
+            if key not in absent or there.intersection(names)
+        }
+        for bop_id, names in self._named(index).items():
+            if bop_id not in sources and bop_id not in truths:
+                if len(names) > 1:
+                    raise ValueError(
+                        f"several sources fit object {bop_id}. Choose with --truth: {listing(names)}."
+                    )
+                sources[bop_id] = names
+        alone = len(self._options.objects) == len(self._candidates) == 1 and not index.listed
+        if alone and not (sources or truths):
+            sources = {self._id_of(""): self._candidates}
+        return {**truths, **{bop_id: self._from_sources(index, names) for bop_id, names in sources.items()}}
+
+    def offers(self, index: BagIndex) -> str:
+        topics, frames = listing(self.topics), listing(index.tree.frames)
+        return f"its pose topics are {topics or 'none'}, and its TF frames {frames or 'none'}"
+
+    def _id_of(self, name: str) -> int:
+        objects = self._options.objects
+        if not name and len(objects) == 1:
+            return next(iter(objects.values()))
+        if name in objects or (name.isdecimal() and (not objects or int(name) in objects.values())):
+            return objects[name] if name in objects else int(name)
+        raise ValueError(f"--truth takes OBJECT=SOURCE, where OBJECT is {listing(objects) or 'a BOP id'}.")
+
+    def _named(self, index: BagIndex) -> dict[int, list[str]]:
+        objects, named = self._options.objects, defaultdict(list)
+        for source in (*self._candidates, *sorted(index.tree.frames)):
+            parts = source.split("/") if source.startswith("/") else [source]  # The node prefixes its frames.
+            numbered = {int(name[1]) for part in parts if (name := re.fullmatch(r"obj_(\d+)", part))}
+            for bop_id in numbered | {objects[part] for part in parts if part in objects}:
+                named[bop_id].append(source)
+        return named
+
+    def _from_sources(self, index: BagIndex, sources: list[str]) -> TruePoses:
+        topic, origin = self._storage.find(sources[0]), {"source": ", ".join(sources)}
+        if len(sources) == 1 and topic and listed_id(self._storage, topic) is not None:
+            return TruePoses(self._from_list(index, topic), origin, listed=True)
+        poses = np.stack(
+            [follow(self._storage, index, each, self._options.max_gap) for each in sources], axis=1
+        )
+        return TruePoses([each if np.isfinite(each).all() else None for each in poses], origin)
+
+    def _from_list(self, index: BagIndex, topic: str) -> list[np.ndarray | None]:
+        """Instances have no identity, so nothing is interpolated."""
+        usable, lists = usable_stamps(index, self._options.max_gap), index.listed[topic]
+        views = {
+            parent: index.tree.poses(parent, index.frame_id, index.stamps, self._options.max_gap)
+            for parent in {parent for parent, _ in lists.values()} - {"", index.frame_id}
+        }
+        found: list[np.ndarray | None] = [None] * len(usable)
+        for position in np.flatnonzero(usable):
+            if entry := lists.get(index.stamps[position]):
+                poses = (views[entry[0]][position] if entry[0] in views else np.eye(4)) @ to_matrices(
+                    entry[1]
+                )
+                found[position] = poses if np.isfinite(poses).all() else None
+        return found
+
+    def _from_labels(self, index: BagIndex, labels: Labels) -> dict[int, TruePoses]:
+        objects, truths = self._options.objects, {}
+        if labels.images != index.identity:
+            raise ValueError(
+                f"{self._path} was made for other images than those on {index.topic}. Label this bag again."
+            )
+        if not labels.confirmed:
+            raise ValueError(
+                f"{self._path} is not confirmed. Look at its contact sheet, then run `purse label --confirm` on it."
+            )
+        scenes = [labels.scene_poses.get(number) for number in index.numbers]
+        for name, each in labels.objects.items():
+            bop_id = objects.get(name) if objects else each.bop_id
+            if bop_id is not None:
+                poses = [
+                    _ABSENT if each.pose is None else None if scene is None else (scene @ each.pose)[None]
+                    for scene in scenes
+                ]
+                truths[bop_id] = TruePoses(poses, {"source": self._path.name, **each.origin}, each.error)
+        return truths
+
+
+def resolve(storage: Storage, source: str) -> str:
+    """A topic, with its first slash, if one has that name; or else a TF frame, without. `tf:NAME` is a frame."""
+    topic = storage.find(source)
+    is_topic = topic is not None and storage.types[topic] in POSES
+    return "/" * is_topic + source.removeprefix("tf:").lstrip("/")
+
+
+def usable_stamps(index: BagIndex, max_gap: float) -> np.ndarray:
+    """Which frames have a stamp that names one moment: not zero, and not one that an earlier frame had."""
+    if not (stamped := index.stamps > 0).any():
+        raise ValueError(
+            f"all the stamps of {index.topic} are zero, so no truth can be matched to them. Have the driver set "
+            "header.stamp, or label the bag with a board."
+        )
+    check_forward(index.stamps[stamped], max_gap, index.topic)
+    return stamped & np.isin(np.arange(len(stamped)), np.unique(index.stamps, return_index=True)[1])
+
+
+def follow(storage: Storage, index: BagIndex, source: str, max_gap: float) -> np.ndarray:
+    """(N,4,4), from a resolved source into the camera at each frame; NaN where that is not known."""
+    if not source.startswith("/") and source not in index.tree.frames:
+        offers = listing([*storage.topics_of(*POSES), *index.tree.frames]) or "none"
+        raise ValueError(
+            f"it has no pose topic or TF frame {source}. Choose one of those that it has: {offers}."
+        )
+    if source.startswith("/") and storage.find(source) in index.crowded:
+        raise ValueError(f"{source} lists several poses at once. Give each instance a topic or a TF frame.")
+    if not index.frame_id:
+        raise ValueError(f"{index.topic} has no frame_id. Name its optical frame with --camera-frame.")
+    poses = index.tree.poses(source, index.frame_id, index.stamps, max_gap)
+    poses[~usable_stamps(index, max_gap) | np.isnan(poses).any(axis=(1, 2))] = np.nan
+    distances = np.linalg.norm(poses[:, :3, 3], axis=1)
+    if (distances > _FARTHEST).sum() > (distances <= _FARTHEST).sum():
+        raise ValueError(
+            f"{source} is {np.nanmedian(distances):.0f} m from the camera. Publish it in metres."
+        )
+    return poses

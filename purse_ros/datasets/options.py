@@ -1,0 +1,21 @@
+"""What the user says about how to read a data set. Whatever is left empty is found in the data."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from purse_ros.datasets.frame import EXACT, LabelError
+
+
+@dataclass(frozen=True)
+class DatasetOptions:
+    objects: dict[str, int] = field(default_factory=dict)  # BOP ids by name; empty where there is no bundle
+    split: str = "test"
+    image: str = ""
+    camera_info: str = ""
+    camera_frame: str = ""
+    truth: tuple[str, ...] = ()  # each OBJECT=SOURCE
+    labels: Path | None = None
+    label_error: LabelError = EXACT  # at least; labels may state a larger one of their own
+    max_gap: float = 0.1  # seconds
+    span: tuple[float, float] | None = None  # seconds from the bag's start
+    answers: str | None = None  # the node's topic, or "" to find it, if what it published is to be scored

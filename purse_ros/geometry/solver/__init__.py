@@ -1,0 +1,1 @@
+"""The compiled search behind samples, bounds and queries. `docs/bounds.md` derives it."""

@@ -1,0 +1,1 @@
+"""An object's model, its mesh and symmetries, and the renderer that draws it."""

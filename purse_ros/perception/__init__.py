@@ -1,0 +1,1 @@
+"""The one pipeline from an observation to predictions. Start at `pipeline.py`."""

@@ -1,1 +1,0 @@
-"""Meshes, and pictures of them."""
