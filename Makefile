@@ -3,10 +3,13 @@ BIN := .venv/bin
 # With the variables of a sourced ROS, the environment's own ROS wheels would mix with that distribution.
 unexport PYTHONPATH AMENT_PREFIX_PATH LD_LIBRARY_PATH RMW_IMPLEMENTATION ROS_DISTRO
 
-.PHONY: demo test lint setup
+.PHONY: demo quick test lint setup
 
 demo: setup
 	$(BIN)/purse demo
+
+quick: setup
+	$(BIN)/pytest -m "not slow" --ignore test/ros --ignore test/training
 
 test: setup
 	$(BIN)/pytest

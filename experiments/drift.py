@@ -11,11 +11,13 @@ import numpy as np
 from purse_ros.conformal.calibration import Calibration
 from purse_ros.conformal.drift import VIEWS_AN_HOUR, DriftAlarm
 from purse_ros.conformal.online import next_growth
+from purse_ros.conformal.scores import Terms
 from purse_ros.datasets.bop import BopFolder
 from purse_ros.datasets.frame import Frame
 from purse_ros.estimator import Estimator
 from purse_ros.monitor import Monitor
 from purse_ros.monitor.features import drift_features
+from purse_ros.perception.observation import Observation
 from purse_ros.training.demo_object import BOP_ID, tugboat
 from purse_ros.training.simulator import simulate
 
@@ -48,46 +50,45 @@ class View:
     """One pass of the network, kept for every split."""
 
     def __init__(self, estimator: Estimator, frame: Frame, rgb: np.ndarray) -> None:
-        self.rgb, self.camera, self.predictions = (
-            rgb,
-            frame.camera,
-            list(estimator.predict(rgb, frame.camera)),
-        )
-        self.signs, self.distances = drift_features(rgb, self.predictions), {}
+        self.observation = Observation(rgb, frame.camera)
+        self.predictions = list(estimator.pipeline(self.observation))
+        self.features, self.distances = drift_features(rgb, self.predictions), {}
         for seen in RNG.permutation(self.predictions):
-            if truths := [label.pose for label in frame.labels if label.bop_id == seen.model.bop_id]:
-                self.distances[seen.model.name] = seen.distances(estimator.rule.score, np.array(truths))
+            if (truths := frame.poses_of(seen.model.bop_id)).size:
+                self.distances[seen.model.name] = seen.unit_sets["pose"].distances(truths)
 
 
 def calibrated(base: Estimator, views: list[View]) -> Estimator:
     distances = {
-        name: {base.rule.score: np.array([view.distances[name] for view in views if name in view.distances])}
+        name: {
+            base.rule.score: Terms.stack([view.distances[name] for view in views if name in view.distances])
+        }
         for name in base.guarantees
     }
     calibration = Calibration(
         "",
-        base.predictor.precision,
+        base.pipeline.precision,
         False,
-        [views[0].camera.to_json()],
+        [views[0].observation.camera.to_json()],
         [],
         distances,
-        [v.signs for v in views],
+        [v.features for v in views],
     )
-    return Estimator(base.bundle, calibration, base.rule, None, 0, False, 0)
+    return Estimator(base.pipeline, calibration, base.rule, 0, False)
 
 
 def trial(estimator: Estimator, views: list[View]) -> tuple[float, str, list[bool], float]:
     """Views until the alarm, its cause, each set's hit, and the coverage once labels arrive ten frames late."""
     monitor, until = Monitor(estimator), np.inf
     for count, view in enumerate(views, 1):
-        monitor.begin(view.rgb, view.camera, view.predictions)()
+        monitor.finish(monitor.begin(view.observation, view.predictions))
         if monitor.void_reason:
             until = count
             break
     hits, followed = [], []
     for name in estimator.guarantees:
-        level = estimator.rule.thresholds(name, estimator.calibration.of(name, estimator.rule.score))[0]
-        if scores := [view.distances[name].max() / level for view in views if name in view.distances]:
+        level = estimator.rule.thresholds(name, estimator.calibration.of(name, estimator.rule.score))
+        if scores := [view.distances[name].ratio_to(level) for view in views if name in view.distances]:
             hits += [score <= 1 for score in scores]
             growth, missed = 1.0, []
             for score in RNG.choice(scores, LABELS):
@@ -99,10 +100,10 @@ def trial(estimator: Estimator, views: list[View]) -> tuple[float, str, list[boo
 
 
 def false_alarms(views: list[View], calibration_size: int, hours: int, rate: float) -> tuple[int, float]:
-    """Calibration and stream are drawn from the views' signs, and every view counts as distinct."""
-    names = sorted({name for view in views for name in view.signs})
-    table = np.array([[view.signs.get(name, np.nan) for name in names] for view in views])
-    alarm = DriftAlarm([views[i].signs for i in RNG.integers(len(views), size=calibration_size)], [], rate)
+    """Calibration and stream are drawn from the views' features, and every view counts as distinct."""
+    names = sorted({name for view in views for name in view.features})
+    table = np.array([[view.features.get(name, np.nan) for name in names] for view in views])
+    alarm = DriftAlarm([views[i].features for i in RNG.integers(len(views), size=calibration_size)], [], rate)
     alarms, highest = 0, 0.0
     for _ in range(hours * VIEWS_AN_HOUR // 2000):
         columns = table[RNG.integers(len(views), size=2000)].T
@@ -140,7 +141,7 @@ def main() -> None:
 
     print(f"{half} frames calibrate and {len(frames) - half} are shown, in {SPLITS} random splits.")
     print(
-        "| Shift | Sets a frame | Coverage | Alarms | Views to the alarm: median, most | Signs | With labels |"
+        "| Shift | Sets a frame | Coverage | Alarms | Views to the alarm: median, most | Features | With labels |"
     )
     for shift, strength in [(None, 0), *((s, value) for s in shifts for value in getattr(args, s.__name__))]:
         views = [View(base, frame, shift(frame, strength)) for frame in frames] if shift else clean
@@ -156,7 +157,7 @@ def main() -> None:
             flush=True,
         )
 
-    hardest = max(orders[0][half:], key=lambda index: clean[index].signs.get("doubt", -np.inf))
+    hardest = max(orders[0][half:], key=lambda index: clean[index].features.get("doubt", -np.inf))
     monitor = Monitor(estimators[0])
     for _ in range(PARKED):
         monitor(darken(frames[hardest], RNG.uniform(0.95, 1.05)), frames[hardest].camera)

@@ -9,16 +9,21 @@ from pathlib import Path
 import numpy as np
 
 from purse_ros.bundle import Bundle, bundle_folder
-from purse_ros.evaluation.table import format_table
 from purse_ros.geometry import Camera
-from purse_ros.perception.pipeline import Predictor
+from purse_ros.perception.observation import Observation
+from purse_ros.perception.pipeline import Pipeline
+from purse_ros.support.tables import format_table
 from purse_ros.training.backgrounds import read_photos
 
 bundle = Bundle.load(bundle_folder(sys.argv[1]))
-predictor, confidences = Predictor(bundle), []
+pipeline, confidences = Pipeline(bundle), []
 for photo in read_photos(Path(sys.argv[2])):
     height, width = photo.shape[:2]
-    found = predictor(photo, Camera([[572, 0, width / 2], [0, 572, height / 2], [0, 0, 1]], width, height))
+    found = list(
+        pipeline(
+            Observation(photo, Camera([[572, 0, width / 2], [0, 572, height / 2], [0, 0, 1]], width, height))
+        )
+    )
     confidences.append(
         [
             max((seen.confidence for seen in found if seen.model is model), default=0)
@@ -28,7 +33,7 @@ for photo in read_photos(Path(sys.argv[2])):
 rows = [
     [f"confidence, on {len(confidences)} photographs", *(model.name for model in bundle.objects), "(all)"]
 ]
-for least in (bundle.settings.min_confidence, 0.2, 0.3, 0.4, 0.5):
+for least in (bundle.settings.network.min_confidence, 0.2, 0.3, 0.4, 0.5):
     rates = (np.array(confidences) >= least).mean(axis=0)
     rows.append([f"{least:g} or more", *(f"{rate:.1%}" for rate in (*rates, rates.mean()))])
 print(format_table(rows))

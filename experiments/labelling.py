@@ -14,7 +14,6 @@ from purse_ros.bundle import DEMO_BUNDLE
 from purse_ros.cli import main
 from purse_ros.datasets.options import DatasetOptions
 from purse_ros.datasets.sources import open_data
-from purse_ros.labelling.multi_view import differences
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test" / "bags"))
 from recordings import BOARD_OPTIONS, camera_messages, orbit, truth_messages, write
@@ -39,7 +38,7 @@ with tempfile.TemporaryDirectory() as scratch:
     purse("label", bundle, bag, *BOARD_OPTIONS)
     purse("label", "--confirm", folder / "run.labels.json")
     errors = [
-        differences(found.labels[0].pose, frames[found.location.image].labels[0].pose, np.zeros(3))
+        found.poses_of(1).at(0).gap_to(frames[found.location.image].poses_of(1).at(0), np.zeros(3))
         for found in open_data(bag, DatasetOptions({"tugboat": 1}))
     ] * np.array([180 / np.pi, 1000])
     print(

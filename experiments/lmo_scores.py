@@ -6,11 +6,12 @@ import numpy as np
 
 from purse_ros.bundle import Bundle
 from purse_ros.calibrating.records import record
-from purse_ros.conformal.calibration import Rule
+from purse_ros.conformal.rule import Rule
 from purse_ros.conformal.scores import SCORES
 from purse_ros.datasets.bop import BopFolder
 from purse_ros.evaluation.metrics import Grasp, Tally, evaluate, random_splits
-from purse_ros.evaluation.table import format_figures, format_table
+from purse_ros.evaluation.table import format_figures
+from purse_ros.support.tables import format_table
 
 root = Path(__file__).resolve().parents[1]
 bundle = Bundle.load(root / "models" / "lmo")
@@ -30,6 +31,6 @@ for epsilon in (0.1, 0.05):
     rows.append([f"epsilon {epsilon}", *(f"{share:.3f}" for share in covered)])
 print(f"\n{format_table(rows)}")
 
-shown = [sighting for entry in records for sighting in entry.sightings.values() if len(sighting.truths)]
+shown = [sighting for entry in records for sighting in entry.sightings.values() if sighting.truths.size]
 surest = np.array([max((each.confidence for each in one.predictions), default=0) for one in shown])
 print("\nanswered from a confidence of", *(f"{c}: {(surest >= c).mean():.1%}" for c in (0.2, 0.3, 0.4, 0.5)))

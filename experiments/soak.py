@@ -28,8 +28,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test" / "ros"))
 
 from ros_graph import Graph
 
+from purse_ros.datasets.message_codec import nanoseconds
 from purse_ros.geometry import Camera
-from purse_ros.ros.messages import camera_message, image_message, nanoseconds, pose_message
+from purse_ros.ros.messages import camera_message, image_message, pose_message
 from purse_ros.ros.running import ros_context
 from purse_ros.srv import CheckClearance, CheckMembership, CheckTolerance, GetReach
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
-from purse_ros.bundle import ObjectModel
-from purse_ros.conformal.calibration import Guarantee
+from purse_ros.conformal.rule import Guarantee
 from purse_ros.geometry import Answer, Bounds, Purse, Reach, average_pose
 from purse_ros.geometry.poses import Pose
+from purse_ros.objects.model import ObjectModel
 
 _COVARIANCE_SAMPLES = 100
 
@@ -32,11 +32,11 @@ class Estimate:
 
     @property
     def rotation(self) -> np.ndarray | None:
-        return self.pose[0] if self.pose else None
+        return self.pose.rotation if self.pose else None
 
     @property
     def translation(self) -> np.ndarray | None:
-        return self.pose[1] if self.pose else None
+        return self.pose.translation if self.pose else None
 
     @cached_property
     def covariance(self) -> np.ndarray:
@@ -49,8 +49,8 @@ class Estimate:
             rotations, translations = self.purse.sample(_COVARIANCE_SAMPLES, np.random.default_rng(0))
         if self.pose is None or not len(rotations):
             return np.diag(np.full(6, np.inf))
-        turns = Rotation.from_matrix(rotations @ self.pose[0].T).as_rotvec()
-        offsets = np.hstack([translations - self.pose[1], turns])
+        turns = Rotation.from_matrix(rotations @ self.pose.rotation.T).as_rotvec()
+        offsets = np.hstack([translations - self.pose.translation, turns])
         return offsets.T @ offsets / len(offsets)
 
     def contains(self, rotations: ArrayLike, translations: ArrayLike) -> np.ndarray:
@@ -73,12 +73,9 @@ class Estimate:
 
 def central_member(purse: Purse, fitted: Pose, samples: Pose) -> Pose | None:
     """The fitted pose or else the samples' average, if it is a member; or else the sample deepest in the set."""
-    if purse.contains(fitted[0][None], fitted[1][None])[0]:
+    if purse.contains(*fitted.at(None))[0]:
         return fitted
-    if not len(samples[0]):
+    if not samples.size:
         return None
     average = average_pose(*samples)
-    if purse.contains(average[0][None], average[1][None])[0]:
-        return average
-    deepest = purse.margins(*samples).argmax()
-    return samples[0][deepest], samples[1][deepest]
+    return average if purse.contains(*average.at(None))[0] else samples.at(purse.margins(*samples).argmax())

@@ -55,7 +55,6 @@ def decode_camera(info: Any, rectified: bool = False) -> Camera:
     """A `sensor_msgs/CameraInfo` as the camera of its raw images, or of its rectified ones.
 
     Poses, true and estimated, belong to the header's frame, whose point x a rectified image shows at P [R x, 1].
-    Pass predictions through `purse_ros.perception.stereo.recentred` before comparing them with labels.
     """
     # ROS 1 spells these fields in capitals.
     k, d, r, p = (np.array(getattr(info, n if hasattr(info, n) else n.upper()), float) for n in "kdrp")

@@ -50,13 +50,20 @@ def estimator():
 
 
 @pytest.fixture(scope="session")
+def pipeline(estimator):
+    """With every score."""
+    from purse_ros.perception.pipeline import Pipeline
+
+    return Pipeline(estimator.bundle, "cpu", scores=estimator.bundle.scores)
+
+
+@pytest.fixture(scope="session")
 def easy_frame(frames, estimator):
     """The frame with the smallest set among those that hold the truth."""
 
     def size(frame):
-        pose = frame.labels[0].pose
         found = estimator(frame.rgb, frame.camera)
-        hit = len(found) == 1 and found[0].contains(pose[None, :3, :3], pose[None, :3, 3])[0]
+        hit = len(found) == 1 and found[0].contains(*frame.poses_of(1))[0]
         return found[0].bounds.rotation if hit else 10
 
     return min(frames[:8], key=size)

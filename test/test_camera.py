@@ -55,12 +55,13 @@ def test_pnp_ignores_an_outlier_and_its_covariance_matches_its_scatter():
     pixels, covariances = project(points, rotation, translation, MATRIX), np.tile(np.eye(2), (16, 1, 1))
 
     fit = fit_pose(points, pixels + np.eye(16, 1) * 40, covariances, MATRIX)
-    assert angle_between(fit.rotation, rotation) < 0.005
+    assert angle_between(fit.pose.rotation, rotation) < 0.005
 
     # Noise well under the stated deviation leaves the robust weights near one.
     fits = [fit_pose(points, pixels + rng.normal(0, 0.1, (16, 2)), covariances, MATRIX) for _ in range(300)]
     errors = [
-        [*Rotation.from_matrix(each.rotation @ rotation.T).as_rotvec(), *each.translation] for each in fits
+        [*Rotation.from_matrix(each.pose.rotation @ rotation.T).as_rotvec(), *each.pose.translation]
+        for each in fits
     ]
     np.testing.assert_allclose(
         np.std(errors, axis=0), 0.1 * np.sqrt(fits[0].covariance.diagonal()), rtol=0.15

@@ -8,7 +8,8 @@ import pytest
 
 from purse_ros.calibrating.records import record
 from purse_ros.cli import main
-from purse_ros.conformal.calibration import Calibration, Rule
+from purse_ros.conformal.calibration import Calibration
+from purse_ros.conformal.rule import Rule
 from purse_ros.datasets.bop import write_scene
 from purse_ros.datasets.frame import Label
 from purse_ros.estimator import Estimator
@@ -54,7 +55,7 @@ def test_calibrating_leaves_no_precision_with_the_old_frames(bundle_copy, frames
     assert main(command) == 0
     coarse, fine = (Estimator.load(bundle_copy, precision=each).calibration for each in ("int8", "float32"))
     assert coarse.frames == fine.frames == [frame.digest for frame in frames[:12]]
-    assert not np.array_equal(coarse.of("tugboat", "pose"), fine.of("tugboat", "pose"))
+    assert not np.array_equal(coarse.of("tugboat", "pose").worst, fine.of("tugboat", "pose").worst)
 
 
 def test_labels_for_other_objects_write_no_calibration(bundle_copy, frames, tmp_path, capsys):

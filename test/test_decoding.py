@@ -1,11 +1,11 @@
 import numpy as np
 import torch
 
-from purse_ros.bundle import NetworkSettings
-from purse_ros.networks.crops import Pyramid, crop_of_box, to_frame
+from purse_ros.networks.crops import Pyramid, to_frame, warp_of_box
 from purse_ros.networks.grid import cell_pixels
 from purse_ros.networks.heatmaps import decode_heatmaps
 from purse_ros.networks.votes import decode_votes
+from purse_ros.settings import KeypointSettings, NetworkSettings
 
 CELLS = cell_pixels(28, 28)
 
@@ -36,7 +36,7 @@ def test_votes_meet_at_a_keypoint_outside_the_mask():
     towards = keypoints[:, :, None] - CELLS.T
     votes = towards / np.linalg.norm(towards, axis=1, keepdims=True) + rng.normal(0, 0.01, towards.shape)
     mask = 25 - np.linalg.norm(CELLS - [45, 60], axis=1)
-    centers, _ = decode_votes(mask.reshape(28, 28), votes.reshape(2, 2, 28, 28))
+    centers, _ = decode_votes(mask.reshape(28, 28), votes.reshape(2, 2, 28, 28), KeypointSettings())
     np.testing.assert_allclose(centers, keypoints, atol=1.5)
 
 
@@ -44,7 +44,7 @@ def test_a_crop_pixel_shows_the_frame_pixel_that_it_maps_to():
     rows, columns = np.mgrid[:1080, :1920].astype(np.float32)
     frame, matrix = Pyramid(np.dstack([columns, rows])), np.array([[900.0, 0, 960], [0, 880, 540], [0, 0, 1]])
     for side in (40, 150, 500):
-        view = crop_of_box(np.array([1400.0, 420, side]), matrix, NetworkSettings())
+        view = warp_of_box(np.array([1400.0, 420, side]), matrix, NetworkSettings())
         np.testing.assert_allclose(
             frame.crop(view, 112)[30, 70], to_frame(view, np.array([[70.0, 30]]))[0][0], atol=0.15
         )

@@ -5,27 +5,26 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import cv2
 import numpy as np
 import onnx
 import pytest
-import safetensors.torch
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from purse_ros.benchmark.scenes import grid_frames
-from purse_ros.bundle import DETECT, INT8_FILES, MATCH, MATCHER, READ, WEIGHTS, Bundle, NetworkSettings
+from purse_ros.bundle import DETECT, INT8_FILES, MATCH, READ
 from purse_ros.estimator import Estimator
 from purse_ros.geometry import angle_between
-from purse_ros.networks.crops import Pyramid, crop_of_box
+from purse_ros.networks.crops import Pyramid, warp_of_box
 from purse_ros.networks.engines import engine as engines
 from purse_ros.networks.engines.device_pyramid import DevicePyramid
 from purse_ros.networks.engines.torch_engine import TorchEngine
 from purse_ros.networks.graphs import load_graphs
-from purse_ros.networks.keypoints import PoseNetwork
-from purse_ros.perception.pipeline import Predictor
+from purse_ros.perception.observation import Observation
+from purse_ros.perception.pipeline import Pipeline
+from purse_ros.settings import NetworkSettings
 from purse_ros.support.threads import right_of_way
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
@@ -55,15 +54,15 @@ def gaps(first, second, frames):
     )
 
 
-def radii(predictor, frames):
-    found = [seen for frame in frames for seen in predictor(frame.rgb, frame.camera)]
-    return [seen.unit_set("pose").pose.distance for seen in found]
+def radii(pipeline, frames):
+    found = [seen for frame in frames for seen in pipeline(Observation(frame.rgb, frame.camera))]
+    return [seen.unit_sets["pose"].cut.distance for seen in found]
 
 
 def test_the_cpu_runs_in_int8_without_pytorch():
     code = (
         "import sys; from purse_ros.estimator import Estimator; import purse_ros.monitor;"
-        "e = Estimator.load('demo', device='cpu'); e.warm_up(); print(e.predictor.precision, 'torch' in sys.modules)"
+        "e = Estimator.load('demo', device='cpu'); e.warm_up(); print(e.pipeline.precision, 'torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["int8", "False"]
 
@@ -121,7 +120,7 @@ def test_cuda_gives_the_sets_that_the_cpu_gives(exact, frames):
 @pytest.mark.parametrize("precision", ["float32", "float16"])
 def test_replaying_graphs_changes_no_result(estimator, precision):
     frames = [next(grid_frames(estimator.bundle.objects, count, 640, 480)) for count in (1, 5, 40, 3)]
-    replayed, eager = (Predictor(estimator.bundle, "cuda", precision) for _ in range(2))
+    replayed, eager = (Pipeline(estimator.bundle, "cuda", precision) for _ in range(2))
     eager.engine.replays = False
     assert np.median(radii(replayed, frames)) == pytest.approx(np.median(radii(eager, frames)), rel=0.02)
 
@@ -129,12 +128,12 @@ def test_replaying_graphs_changes_no_result(estimator, precision):
 @pytest.mark.parametrize("device", DEVICES)
 def test_half_precision_reads_and_matches_as_float32_does(estimator, easy_frame, device):
     networks, calls = estimator.bundle.networks, []
-    predictor, single = (
-        Predictor(estimator.bundle, device, "float32"),
+    pipeline, single = (
+        Pipeline(estimator.bundle, device, "float32"),
         TorchEngine(networks, device, "float32"),
     )
-    predictor.engine.run = lambda *call, **options: calls.append(call) or single.run(*call, **options)
-    predictor(easy_frame.rgb, easy_frame.camera)
+    pipeline.engine.run = lambda *call, **options: calls.append(call) or single.run(*call, **options)
+    list(pipeline(Observation(easy_frame.rgb, easy_frame.camera)))
     half = TorchEngine(networks, device, "float16")
     assert {call[0] for call in calls} == {DETECT, READ, MATCH}
     for call in {call[0]: call for call in calls}.values():
@@ -179,7 +178,7 @@ def test_every_pass_can_be_captured_in_a_graph(estimator):
 def test_a_frame_on_the_device_is_shrunk_and_cropped_as_opencv_does(easy_frame, size, device):
     rgb, matrix = cv2.resize(easy_frame.rgb, size), np.array([[900.0, 0, 300], [0, 880, 250], [0, 0, 1]])
     boxes = [(400, 300, 500), (320, 240, 40), (10, 470, 200), (500, 100, 60), (300, 200, 900)]
-    views = [crop_of_box(np.array(box, float), matrix, NetworkSettings()) for box in boxes]
+    views = [warp_of_box(np.array(box, float), matrix, NetworkSettings()) for box in boxes]
     sizes = [(369, 208), (123, 69)]
     wanted, found = (
         [*frame.shrunk(sizes), *frame.crops(views, 112)]
@@ -193,8 +192,8 @@ def test_a_frame_on_the_device_is_shrunk_and_cropped_as_opencv_does(easy_frame, 
 
 def test_threads_and_concurrent_callers_change_no_result(estimator, frames):
     frames = [*frames[:6], next(grid_frames(estimator.bundle.objects, 6, 640, 480))]
-    alone = Predictor(estimator.bundle, "cpu", threads=1)
-    shared = Predictor(estimator.bundle, "cpu", threads=3)
+    alone = Pipeline(estimator.bundle, "cpu", threads=1)
+    shared = Pipeline(estimator.bundle, "cpu", threads=3)
     with ThreadPoolExecutor(3) as callers:
         assert list(callers.map(lambda _: radii(shared, frames), range(3))) == [radii(alone, frames)] * 3
 
@@ -206,7 +205,7 @@ def test_a_query_that_never_gives_up_its_right_of_way_cannot_stop_frames(estimat
 
 def test_rounding_in_float32_does_not_change_a_set(estimator, frames):
     threads = torch.get_num_threads()
-    found = [radii(Predictor(estimator.bundle, "cpu", "float32", count), frames[:12]) for count in (1, 3)]
+    found = [radii(Pipeline(estimator.bundle, "cpu", "float32", count), frames[:12]) for count in (1, 3)]
     torch.set_num_threads(threads)
     assert np.isclose(*found, rtol=1e-5, atol=0).mean() > 0.8
 
@@ -231,37 +230,14 @@ def test_a_forked_child_can_use_its_parents_estimator(estimator, easy_frame):
         (1, "cpu", ["int8", "float32"]),
     ],
 )
-def test_the_fastest_precision_comes_first(estimator, monkeypatch, cuda_devices, device, offered):
+def test_the_fastest_precision_comes_first(monkeypatch, cuda_devices, device, offered):
     monkeypatch.setattr(engines, "_cuda_devices", lambda: cuda_devices)
-    assert engines.precisions(estimator.bundle, device) == offered
-
-
-def test_a_bundle_of_format_2_detects_with_its_keypoint_network(estimator, easy_frame, tmp_path):
-    """Such a bundle has no 8-bit graphs, and one network whose last task is to search."""
-    torch.manual_seed(0)
-    state = safetensors.torch.load(estimator.bundle.networks[WEIGHTS])
-    head, search = torch.nn.Conv2d(128, 20, 1), torch.randn(1, 256, 1, 1)
-    state = {name: value for name, value in state.items() if not name.startswith("detector.")}
-    state |= {f"frame_head.{name}": value for name, value in head.state_dict().items()}
-    state["task"] = torch.cat([state["task"], search])
-    networks = {WEIGHTS: safetensors.torch.save(state), MATCHER: estimator.bundle.networks[MATCHER]}
-    replace(estimator.bundle, networks=networks).save(tmp_path)
-    manifest = tmp_path / "manifest.json"
-    manifest.write_text(manifest.read_text().replace('"format_version": 3', '"format_version": 2'))
-
-    bundle = Bundle.load(tmp_path)
-    assert Predictor(bundle, "cpu").precision == "float32"
-    network, image = (
-        PoseNetwork.from_safetensors(bundle.networks[WEIGHTS]),
-        torch.tensor(easy_frame.rgb[None, ::4, ::4]),
-    )
-    wanted = torch.nn.functional.pixel_shuffle(head(network.features(image, search)[0]), 2)
-    torch.testing.assert_close(network.detector(image).classes, wanted[:, 3:], rtol=1e-3, atol=1e-3)
+    assert engines.precisions(device) == offered
 
 
 def test_a_bundle_runs_only_in_a_calibrated_precision(bundle_copy):
     (bundle_copy / "calibration.int8.json").rename(bundle_copy / "calibration.float16.json")
-    assert Estimator.load(bundle_copy, device="cpu").predictor.precision == "float32"
+    assert Estimator.load(bundle_copy, device="cpu").pipeline.precision == "float32"
     with pytest.raises(ValueError, match="but not in int8"):
         Estimator.load(bundle_copy, precision="int8")
     (bundle_copy / "calibration.float16.json").replace(bundle_copy / "calibration.float32.json")

@@ -10,23 +10,22 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from purse_ros.benchmark.scenes import grid_frames
-from purse_ros.conformal.calibration import Rule
-from purse_ros.conformal.scores import SCORES
+from purse_ros.conformal.rule import Rule
+from purse_ros.conformal.scores import SCORES, Terms
 from purse_ros.estimator import Estimator, conformalize
-from purse_ros.geometry import Camera, angle_between
+from purse_ros.geometry import Camera, Pose, angle_between
 from purse_ros.networks.crops import Pyramid
-from purse_ros.objects.symmetry import Symmetry, turns_about
+from purse_ros.objects.symmetry import turns_about
 from purse_ros.perception.exposure import brightened
-from purse_ros.perception.pipeline import Predictor
-from purse_ros.perception.refinement import Refiner
+from purse_ros.perception.observation import Observation
+from purse_ros.settings import ExposureSettings
 
 CALIBRATION = "calibration.int8.json"
-ANY_GUARANTEE = Rule().guarantee(np.ones((20, 4)))
+ANY_GUARANTEE = Rule().guarantee(Terms(keypoints=np.ones((20, 4))))
 
 
 def holds_truth(estimate, frame):
-    pose = frame.labels[0].pose
-    return estimate.contains(pose[None, :3, :3], pose[None, :3, 3])[0]
+    return estimate.contains(*frame.poses_of(1))[0]
 
 
 def test_sets_hold_the_truth_on_new_frames_and_bounds_hold_every_sample(estimator, frames):
@@ -47,36 +46,38 @@ def test_sets_hold_the_truth_on_new_frames_and_bounds_hold_every_sample(estimato
 @pytest.mark.parametrize("score", SCORES)
 @pytest.mark.parametrize("symmetric", [False, True])
 def test_a_pose_is_a_member_exactly_when_its_score_is_under_the_threshold(
-    estimator, easy_frame, score, symmetric
+    pipeline, easy_frame, score, symmetric
 ):
-    (prediction,) = Predictor(estimator.bundle, "cpu")(easy_frame.rgb, easy_frame.camera)
+    (prediction,) = pipeline(Observation(easy_frame.rgb, easy_frame.camera))
     rng = np.random.default_rng(0)
     poses = np.tile(easy_frame.labels[0].pose, (200, 1, 1))
     poses[:, :3, :3] = Rotation.from_rotvec(rng.normal(0, 0.08, (200, 3))).as_matrix() @ poses[:, :3, :3]
     poses[:, :3, 3] += rng.normal(0, (0.003, 0.003, 0.02), (200, 3))
     if symmetric:  # Not a group, and about an axis that misses the origin.
         turns = turns_about(np.array([0, 0, 1.0]), np.array([0.02, 0, 0]), np.array([0, 2.0]))
-        prediction = replace(prediction, model=replace(prediction.model, symmetry=Symmetry(turns)))
+        prediction = replace(
+            prediction, unit_sets={score: replace(prediction.unit_sets[score], symmetries=turns)}
+        )
         poses[::2] = poses[::2] @ np.linalg.inv(turns[1])
-    distances = np.array([prediction.distances(score, pose[None]) for pose in poses])
-    level = np.median(distances.max(axis=1))
-    estimate = conformalize(prediction, score, np.full(distances.shape[1], level), ANY_GUARANTEE, 10)
-    margins = estimate.purse.margins(poses[:, :3, :3], poses[:, :3, 3])
-    np.testing.assert_allclose(margins, 1 - distances.max(axis=1) / level, atol=1e-6)
+    poses = Pose.from_matrix(poses)
+    distances = Terms.stack([prediction.unit_sets[score].distances(pose) for pose in poses.unstack()])
+    level = np.median(distances.worst)
+    thresholds = Terms({name: np.full(values.shape[1], level) for name, values in distances.items()})
+    margins = conformalize(prediction, score, thresholds, ANY_GUARANTEE, 10).purse.margins(*poses)
+    np.testing.assert_allclose(margins, 1 - distances.worst / level, atol=1e-6)
     assert (margins[::2] >= 0).any()
 
 
-def test_the_matcher_brings_a_rough_pose_to_the_truth(estimator, easy_frame):
-    (prediction,), truth = estimator.predictor(easy_frame.rgb, easy_frame.camera), easy_frame.labels[0].pose
-    turn = Rotation.from_rotvec([0.12, -0.1, 0.1]).as_matrix()
-    fit = prediction.fit._replace(rotation=turn @ truth[:3, :3], translation=truth[:3, 3] * 1.05 + 0.004)
-    refiner, frame = Refiner(estimator.predictor.engine, estimator.bundle.objects), Pyramid(easy_frame.rgb)
+def test_the_matcher_brings_a_rough_pose_to_the_truth(pipeline, easy_frame):
+    (model,), truth, matrix = pipeline.bundle.objects, easy_frame.poses_of(1).at(0), easy_frame.camera.matrix
+    turn, image = Rotation.from_rotvec([0.12, -0.1, 0.1]).as_matrix(), Pyramid(easy_frame.rgb)
+    pose = Pose(turn @ truth.rotation, truth.translation * 1.05 + 0.004)
     for _ in range(4):
-        fit = refiner(frame, [(prediction.model, fit)], prediction.matrix)[0].fit
-    assert angle_between(fit.rotation, truth[:3, :3]) < 0.05
-    assert np.linalg.norm(fit.translation - truth[:3, 3]) < 0.015 * truth[2, 3]
-    behind = fit._replace(translation=-fit.translation)
-    assert refiner(frame, [(prediction.model, behind)], prediction.matrix) == [None]
+        pose = pipeline.refiner(image, [(model, pose)], matrix)[0].fit.pose
+    assert angle_between(pose.rotation, truth.rotation) < 0.05
+    assert np.linalg.norm(pose.translation - truth.translation) < 0.015 * truth.translation[2]
+    behind = pose._replace(translation=-pose.translation)
+    assert pipeline.refiner(image, [(model, behind)], matrix) == [None]
 
 
 def test_sets_nest_as_epsilon_falls(easy_frame):
@@ -100,9 +101,9 @@ def test_a_frame_full_of_instances_has_a_set_for_most(estimator):
     assert np.mean([each.contains(poses[:, :3, :3], poses[:, :3, 3]).any() for each, poses in truths]) > 0.6
 
 
-def test_an_empty_set_has_no_estimate(estimator, easy_frame):
-    (prediction,) = estimator.predictor(easy_frame.rgb, easy_frame.camera)
-    estimate = conformalize(prediction, "ellipse", np.full(16, 0.01), ANY_GUARANTEE, 10)
+def test_an_empty_set_has_no_estimate(pipeline, easy_frame):
+    (prediction,) = pipeline(Observation(easy_frame.rgb, easy_frame.camera))
+    estimate = conformalize(prediction, "ellipse", Terms(keypoints=np.full(16, 0.01)), ANY_GUARANTEE, 10)
     assert (estimate.empty, estimate.rotation, estimate.translation, estimate.bounds) == (
         True,
         None,
@@ -169,15 +170,30 @@ def edit(**changes):
     return lambda path: path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
 
 
+def setting(section, **changes):
+    """None removes one."""
+
+    def change(path):
+        values = {**json.loads(path.read_text())[section], **changes}
+        edit(**{section: {name: value for name, value in values.items() if value is not None}})(path)
+
+    return change
+
+
 @pytest.mark.parametrize(
     ("name", "damage", "cause"),
     [
         ("manifest.json", lambda path: path.unlink(), "manifest.json is missing"),
         ("manifest.json", truncate, "truncated"),
         ("manifest.json", edit(format_version=99), "newer"),
-        ("manifest.json", edit(network={"crop_padding": 2.0}), "other weights or another manifest"),
-        ("manifest.json", edit(network={"min_confidence": "0.5"}), "must be a number"),
-        ("manifest.json", edit(network={"min_confidence": 50}), "from 0.01 to 0.9"),
+        ("manifest.json", setting("network", crop_padding=2.0), "other weights or settings"),
+        ("manifest.json", setting("pose_score", angle_scale=1.8), "other weights or settings"),
+        ("manifest.json", setting("refinement", rounds=None), "refinement.rounds is missing"),
+        ("manifest.json", setting("refinement", rounds=2.5), "whole number"),
+        ("manifest.json", setting("search", shure=0.5), "no setting search.shure"),
+        ("manifest.json", edit(format_version=2), "never released"),
+        ("manifest.json", setting("network", min_confidence="0.5"), "must be a number"),
+        ("manifest.json", setting("network", min_confidence=50), "from 0.01 to 0.9"),
         ("manifest.json", lambda path: path.write_text("[]"), "manifest.json"),
         ("weights.safetensors", lambda path: path.unlink(), "weights.safetensors is missing"),
         ("weights.safetensors", truncate, "truncated"),
@@ -188,7 +204,7 @@ def edit(**changes):
             lambda path: [each.unlink() for each in path.parent.glob("calibration*")],
             "purse calibrate",
         ),
-        (CALIBRATION, edit(format_version=1), "another version.*purse calibrate"),
+        (CALIBRATION, edit(format_version=1), "never released.*purse calibrate"),
         ("read.int8.onnx", truncate, "read.int8.onnx beside it is truncated"),
         (CALIBRATION, truncate, "truncated"),
         (CALIBRATION, edit(precision="float32"), "precision"),
@@ -221,4 +237,4 @@ def test_a_dim_frame_is_brightened_and_a_lit_object_on_black_is_not(estimator, e
     assert lit.contains(dim.rotation[None], dim.translation[None])[0]
     on_black = np.full_like(easy_frame.rgb, 10)
     on_black[200:240, 300:340] = (200, 40, 40)
-    np.testing.assert_array_equal(brightened(on_black), on_black)
+    np.testing.assert_array_equal(brightened(on_black, ExposureSettings()), on_black)

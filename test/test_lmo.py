@@ -7,7 +7,8 @@ import pytest
 
 from purse_ros.bundle import Bundle
 from purse_ros.calibrating.records import record
-from purse_ros.conformal.calibration import Calibration, Rule
+from purse_ros.conformal.calibration import Calibration
+from purse_ros.conformal.rule import Rule
 from purse_ros.conformal.scores import SCORES
 from purse_ros.datasets.bop import BopFolder
 from purse_ros.evaluation.metrics import Grasp, Tally, evaluate, random_splits
@@ -48,11 +49,11 @@ def test_the_stored_calibration_is_what_this_code_computes(bundle, records, lmo_
     matches = []
     for model in bundle.objects:
         sightings = [entry.sightings[model.name] for entry in records]
-        computed = np.concatenate([each.distances[score] for each in sightings if each.distances]).max(axis=1)
+        computed = np.concatenate([each.distances[score].worst for each in sightings if each.distances])
         matches += [
-            np.isclose(computed, value, rtol=0.02).any() for value in stored.of(model.name, score).max(axis=1)
+            np.isclose(computed, value, rtol=0.02).any() for value in stored.of(model.name, score).worst
         ]
-        level = np.quantile(stored.of(model.name, score).max(axis=1), 0.5)
+        level = np.quantile(stored.of(model.name, score).worst, 0.5)
         assert np.quantile(computed, 0.5) == pytest.approx(level, rel=0.05)
     assert np.mean(matches) > 0.97
 

@@ -8,25 +8,32 @@ import numpy as np
 import pytest
 
 from purse_ros.conformal.online import MAX_GROWTH
+from purse_ros.estimator import Estimator
 from purse_ros.monitor import Monitor
 from purse_ros.monitor.features import drift_features
+from purse_ros.perception.observation import Observation
 
 
 @pytest.fixture(scope="module")
-def seen(frames, estimator):
-    return [(frame.rgb, frame.camera, list(estimator.predict(frame.rgb, frame.camera))) for frame in frames]
+def seen(frames, pipeline):
+    observations = [Observation(frame.rgb, frame.camera) for frame in frames]
+    return [(each, list(pipeline(each))) for each in observations]
 
 
-def monitor_with(estimator, signs, **options):
+def show(monitor, view):
+    return monitor.finish(monitor.begin(*view))
+
+
+def monitor_with(estimator, features, **options):
     other = copy.copy(estimator)
-    other.calibration = replace(estimator.calibration, signs=signs)
+    other.calibration = replace(estimator.calibration, drift_features=features)
     return Monitor(other, **options)
 
 
 @pytest.fixture
 def monitor(estimator, seen):
-    """Its calibration has the signs of ten frames, thirty times over."""
-    return monitor_with(estimator, [drift_features(rgb, found) for rgb, _, found in seen[:10]] * 30)
+    """Its calibration has the features of ten frames, thirty times over."""
+    return monitor_with(estimator, [drift_features(each.rgb, found) for each, found in seen[:10]] * 30)
 
 
 def test_blur_rings_the_alarm_which_voids_the_promise_until_it_is_reset(monitor, frames, easy_frame):
@@ -43,14 +50,15 @@ def test_a_looped_recording_counts_once(monitor, seen):
     counts = []
     for _ in range(2):
         for view in seen:
-            monitor.begin(*view)()
+            show(monitor, view)
         counts.append(monitor.views)
     assert 25 <= counts[0] == counts[1]
 
 
 def test_a_camera_parked_on_the_hardest_view_is_one_view_whoever_walks_past(monitor, seen):
-    rgb, camera, (found, *_) = min((view for view in seen if view[2]), key=lambda view: view[2][0].confidence)
-    rng, is_left = np.random.default_rng(0), found.reading.ellipses.centers[:, 0].mean() < 320
+    hardest, (found, *_) = min((view for view in seen if view[1]), key=lambda view: view[1][0].confidence)
+    rgb, camera = hardest.rgb, hardest.camera
+    rng, is_left = np.random.default_rng(0), found.peaks[:, 0].mean() < 320
     for _ in range(25):
         noisy = rng.uniform(0.9, 1.1) * rgb + rng.normal(0, 4, rgb.shape)
         noisy[rng.integers(400) :][:80, slice(-60, None) if is_left else slice(60)] = rng.integers(
@@ -69,14 +77,11 @@ def test_a_camera_that_pans_gives_no_new_views(monitor, easy_frame):
 
 
 def test_empty_sets_ring_the_alarm(estimator, seen):
-    monitor = monitor_with(estimator, [])
-    monitor.estimator.rule = replace(
-        estimator.rule, score="ellipse"
-    )  # The pose score's sets are never empty.
-    monitor.estimator = monitor.estimator.at(0.1)
+    # The pose score's sets are never empty.
+    monitor = monitor_with(Estimator.load("demo", score="ellipse", simulated=True), [])
     monitor.growth["tugboat"] = 1e-3  # Sets this small have no member.
     for view in seen:
-        monitor.begin(*view)()
+        show(monitor, view)
     assert "tugboat/empty" in monitor.void_reason
 
 
@@ -84,7 +89,7 @@ def test_labels_restore_coverage_under_a_wrong_focal_length(estimator, frames, s
     """The objects are truly a third farther than they look."""
     monitor, hits = Monitor(estimator, false_alarms=0), []
     for frame, view in list(zip(frames, seen, strict=True)) * 6:
-        pose, estimates = frame.labels[0].pose, monitor.begin(*view)()
+        pose, estimates = frame.labels[0].pose, show(monitor, view)
         truth = pose[None, :3, :3], pose[None, :3, 3] * (1, 1, 4 / 3)
         hits += [each.contains(*truth)[0] for each in estimates]
         monitor.learn(estimates, truth)
@@ -99,24 +104,24 @@ def test_labels_that_the_calibrated_sets_miss_ring_the_alarm(estimator, frames, 
     monitor.growth["tugboat"] = 30.0
     for frame, view in zip(frames, seen, strict=True):
         pose = frame.labels[0].pose
-        monitor.learn(monitor.begin(*view)(), (pose[None, :3, :3], pose[None, :3, 3] * (1, 1, depth)))
+        monitor.learn(show(monitor, view), (pose[None, :3, :3], pose[None, :3, 3] * (1, 1, depth)))
     assert monitor.missed["tugboat"] <= 3
     assert monitor.alarm.cause == cause
 
 
 def test_misses_of_one_view_or_from_before_a_reset_ring_no_alarm(estimator, seen):
     monitor, far = Monitor(estimator), (np.eye(3)[None], np.array([[0, 0, 90.0]]))
-    earlier = [monitor.begin(*view)() for view in seen]
+    earlier = [show(monitor, view) for view in seen]
     monitor.reset()
-    for estimates in earlier + [monitor.begin(*seen[0])() for _ in range(30)]:
+    for estimates in earlier + [show(monitor, seen[0]) for _ in range(30)]:
         monitor.learn(estimates, far)
     assert monitor.missed["tugboat"] > 50
     assert not monitor.void_reason
 
 
 def test_a_frame_without_the_object_teaches_nothing_and_the_largest_sets_can_be_made(estimator, seen):
-    monitor, view = Monitor(estimator), next(view for view in seen if view[2])
-    monitor.learn(monitor.begin(*view)(), (np.zeros((0, 3, 3)), np.zeros((0, 3))))
+    monitor, view = Monitor(estimator), next(view for view in seen if view[1])
+    monitor.learn(show(monitor, view), (np.zeros((0, 3, 3)), np.zeros((0, 3))))
     assert (monitor.growth, monitor.labelled) == ({"tugboat": 1}, {})
     monitor.growth["tugboat"] = MAX_GROWTH
-    assert monitor.begin(*view)()[0].bounds.translation > 1
+    assert show(monitor, view)[0].bounds.translation > 1

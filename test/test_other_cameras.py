@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from purse_ros.geometry import Camera, angle_between
 from purse_ros.geometry.camera import project
+from purse_ros.perception.observation import Observation
 
 
 def assert_same_pose(one, other):
@@ -40,15 +41,14 @@ def test_a_second_stereo_cameras_sets_hold_the_truth_in_the_first_ones_frame(est
     second, ratios = Camera(camera.matrix, 640, 480, position=position), []
     assert "calibrated camera" in estimator.void_reason(second)
     for frame in frames[:6]:
-        truth = frame.labels[0].pose.copy()
-        truth[:3, 3] += position
+        truth = frame.poses_of(1).at(0)
         for plain, moved in zip(
-            *(estimator.predict(frame.rgb, each) for each in (camera, second)), strict=True
+            *(estimator.pipeline(Observation(frame.rgb, each)) for each in (camera, second)), strict=True
         ):
-            scores = plain.distances("pose", frame.labels[0].pose[None]), moved.distances("pose", truth[None])
-            ratios.append(scores[1].max() / scores[0].max())
+            moved_score = moved.unit_sets["pose"].distances(truth.shifted(position)).worst
+            ratios.append(moved_score / plain.unit_sets["pose"].distances(truth).worst)
             (estimate,) = estimator.estimates([moved], second)
-            np.testing.assert_allclose(moved.fit.translation, plain.fit.translation + position)
-            pixels = project(moved.model.keypoints, truth[:3, :3], truth[:3, 3], camera.matrix)
+            np.testing.assert_allclose(moved.pose.translation, plain.pose.translation + position)
+            pixels = project(moved.model.keypoints, *truth.shifted(position), camera.matrix)
             assert np.median(np.linalg.norm(estimate.purse.centers - pixels, axis=1)) < 15
     assert 0.7 < np.median(ratios) < 1.3

@@ -22,16 +22,10 @@ from std_srvs.srv import Empty
 
 from purse_ros.benchmark.library import Workload
 from purse_ros.benchmark.timing import Row, last_line, peak_megabytes, timed
+from purse_ros.datasets.message_codec import nanoseconds
 from purse_ros.estimator import Estimator
 from purse_ros.msg import Purse, PurseArray
-from purse_ros.ros.messages import (
-    camera_message,
-    flat_poses,
-    image_message,
-    nanoseconds,
-    pose_messages,
-    read_samples,
-)
+from purse_ros.ros.messages import camera_message, flat_poses, image_message, pose_messages, read_samples
 from purse_ros.ros.processes import PATIENCE_SECONDS, private_graph, started
 from purse_ros.ros.running import ros_context
 from purse_ros.srv import CheckClearance, CheckMembership, CheckTolerance, GetReach
@@ -196,11 +190,11 @@ def _query_rows(prober: _Prober, shots: Sequence[_Shot]) -> Iterator[Row]:
 
 def _queries(purse: Purse) -> list[dict[str, tuple[type, str, Any]]]:
     samples = read_samples(purse)
-    rotations, translations = (each[np.arange(_POSES) % len(each)] for each in samples)
+    poses = samples.at(np.arange(_POSES) % samples.size)
     about = {"object_name": purse.object_name}
     axes = [Vector3(**{axis: sign}) for axis in "xyz" for sign in (1.0, -1.0)]
-    flat = CheckMembership.Request(**about, flat_poses=flat_poses(rotations, translations))
-    posed = CheckMembership.Request(**about, poses=pose_messages((rotations, translations)))
+    flat = CheckMembership.Request(**about, flat_poses=flat_poses(*poses))
+    posed = CheckMembership.Request(**about, poses=pose_messages(poses))
     grasp = CheckTolerance.Request(**about, pose=purse.estimate, max_angle=0.35, max_distance=0.08)
     wall = CheckClearance.Request(**about, normals=axes[5:], offsets=[-1.0])
     return [

@@ -20,7 +20,8 @@ from purse_ros.datasets.sources import Source
 from purse_ros.estimator import Estimator
 from purse_ros.geometry import Camera
 from purse_ros.networks.crops import Pyramid
-from purse_ros.perception.pipeline import Predictor
+from purse_ros.perception.observation import Observation
+from purse_ros.perception.pipeline import Pipeline
 
 _PASSES = {DETECT: "detector", READ: "keypoint network", MATCH: "matcher"}
 _BETWEEN, _SETS = "crops, templates and pose fits", "samples and bounds"
@@ -85,8 +86,8 @@ def _loaded(settings: tuple, eager: bool) -> Estimator:
     estimator = Estimator.load(**(options := dict(settings)))
     if eager:
         device, threads = options["device"], options["threads"]
-        estimator.predictor = Predictor(estimator.bundle, device, "float32", threads, votes=False)
-        engine: Any = estimator.predictor.engine
+        estimator.pipeline = Pipeline(estimator.bundle, device, "float32", threads)
+        engine: Any = estimator.pipeline.engine
         engine.replays = False
         if device == "cpu":  # PyTorch's cropping is slow there, and would flatter the comparison.
             engine.frame = Pyramid
@@ -105,7 +106,7 @@ def _same(camera: Camera) -> Camera:
 def _stages(settings: tuple, rgb: np.ndarray, camera: Camera) -> tuple[dict[str, float], Counter[str]]:
     """Each stage's seconds, and each network's passes. `settings` give one thread, so they follow one another."""
     estimator, camera = _loaded(settings, False), _same(camera)
-    engine: Any = estimator.predictor.engine
+    engine: Any = estimator.pipeline.engine
     spent, passes = dict.fromkeys(_PASSES.values(), 0.0), Counter[str]()
 
     def run(name: str, *inputs: Any, outputs: int = 1) -> list[np.ndarray]:
@@ -115,7 +116,7 @@ def _stages(settings: tuple, rgb: np.ndarray, camera: Camera) -> tuple[dict[str,
         return results
 
     engine.run = run
-    seconds, predictions = timed(lambda: list(estimator.predict(rgb, camera)))
+    seconds, predictions = timed(lambda: list(estimator.pipeline(Observation(rgb, camera))))
     spent[_BETWEEN] = seconds - sum(spent.values())
     spent[_SETS] = timed(lambda: list(estimator.estimates(predictions, camera)))[0]
     return spent, passes

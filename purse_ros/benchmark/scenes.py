@@ -7,10 +7,10 @@ from itertools import cycle
 
 import numpy as np
 
-from purse_ros.bundle import ObjectModel
 from purse_ros.datasets.frame import Frame, Label
 from purse_ros.geometry import Camera
 from purse_ros.networks.crops import turn_towards
+from purse_ros.objects.model import ObjectModel
 from purse_ros.objects.renderer import Canvas
 from purse_ros.training.augment import photograph
 from purse_ros.training.backgrounds import paintings

@@ -22,7 +22,7 @@ def p3p_poses(purse: Purse, trials: int, rng: np.random.Generator, on_edges: boo
     poses = np.reshape(
         [pose.Rt for i in range(trials) for pose in poselib.p3p(rays[i], points[i])], (-1, 3, 4)
     )
-    return poses[..., :3], poses[..., 3]
+    return Pose.from_matrix(poses)
 
 
 def yardstick(purse: Purse, rng: np.random.Generator) -> int:

@@ -1,4 +1,4 @@
-"""Running the deployed path over labelled frames, and making a calibration of the result."""
+"""Running the pipeline over labelled frames, and keeping what calibration and evaluation need of each."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -7,57 +7,41 @@ from typing import Any
 
 import numpy as np
 
-from purse_ros.bundle import Bundle, ObjectModel
+from purse_ros.bundle import Bundle
 from purse_ros.calibrating.duplicates import Appearance, DuplicateIndex
-from purse_ros.conformal.calibration import Calibration
-from purse_ros.conformal.scores import UnitSet
-from purse_ros.datasets.frame import EXACT, Frame, FrameLocation, Label, LabelError
+from purse_ros.conformal.scores import EXACT, LabelError, Terms
+from purse_ros.datasets.frame import Frame, FrameLocation, Label
 from purse_ros.datasets.message_codec import read_estimates, read_failure
 from purse_ros.estimate import Estimate
-from purse_ros.evaluation.widening import widened_distances
-from purse_ros.geometry import Camera
+from purse_ros.geometry import Camera, Pose
 from purse_ros.geometry.camera import project
-from purse_ros.geometry.pnp import PoseFit
 from purse_ros.monitor.features import drift_features
-from purse_ros.perception.pipeline import Predictor
+from purse_ros.objects.model import ObjectModel
+from purse_ros.perception.observation import Observation
+from purse_ros.perception.pipeline import Pipeline
 from purse_ros.perception.prediction import Prediction
-from purse_ros.perception.stereo import recentred
 
 PUBLISHED = "published"  # the score of a recorded set: one distance, which is at most 1 inside it
 REPEATED = "repeat another frame"
 
 
 @dataclass(frozen=True)
-class Kept:
-    """What a set needs of a `Prediction`. The network's maps would fill the memory on a long recording."""
-
-    model: ObjectModel
-    matrix: np.ndarray
-    fit: PoseFit
-    confidence: float
-    sets: dict[str, UnitSet]
-
-    def unit_set(self, score: str) -> UnitSet:
-        return self.sets[score]
-
-
-@dataclass(frozen=True)
 class Sighting:
     """One object in one frame: where it truly is, and where it was predicted. Either may be nowhere."""
 
-    truths: np.ndarray  # (N,4,4)
+    truths: Pose  # a batch of N
     visible_shares: np.ndarray  # (N,), NaN where unknown
-    predictions: list[Kept] | list[Estimate]
-    distances: dict[str, np.ndarray]  # by score: (predictions, terms); empty unless there are both
-    widened: dict[str, np.ndarray] = field(default_factory=dict)  # the same, where the labels have an error
+    predictions: list[Prediction] | list[Estimate]
+    distances: dict[str, Terms]  # by score, with a row for each prediction; empty unless there are truths too
+    widened: dict[str, Terms] = field(default_factory=dict)  # the same, where the labels have an error
     counted: bool = True  # False where the truth is unknown, or another frame stands for this one
 
-    def calibration_row(self, score: str, draw: float) -> np.ndarray:
+    def calibration_row(self, score: str, draw: float) -> Terms:
         """One set stands for the frame, picked by a uniform `draw`."""
-        return (self.widened or self.distances)[score][int(draw * len(self.predictions))]
+        return (self.widened or self.distances)[score].at(int(draw * len(self.predictions)))
 
     def uncounted(self) -> "Sighting":
-        return Sighting(np.zeros((0, 4, 4)), np.zeros(0), self.predictions, {}, counted=False)
+        return Sighting(Pose.stack([]), np.zeros(0), self.predictions, {}, counted=False)
 
 
 @dataclass(frozen=True)
@@ -65,7 +49,7 @@ class Record:
     digest: str
     camera: Camera
     sightings: dict[str, Sighting]  # by object
-    signs: dict[str, float]
+    drift_features: dict[str, float]
     appearance: Appearance
     location: FrameLocation
 
@@ -87,11 +71,11 @@ class Recorder:
         self._bundle, self._label_error, self._trained = bundle, label_error, set(bundle.trained_frames)
         self._duplicates = DuplicateIndex(len(bundle.objects)) if thin else None
 
-    def predict(self, frame: Frame, predictor: Predictor, scores: tuple[str, ...]) -> None:
+    def predict(self, frame: Frame, pipeline: Pipeline) -> None:
         def answer(shown: list[list[Label]]) -> tuple[list[Sighting], dict[str, float]]:
-            found = [recentred(seen, frame.camera) for seen in predictor(frame.rgb, frame.camera)]
+            found = list(pipeline(Observation(frame.rgb, frame.camera)))
             pairs = zip(self._bundle.objects, shown, strict=True)
-            return [self._predicted(*pair, found, scores) for pair in pairs], drift_features(frame.rgb, found)
+            return [self._predicted(*pair, found) for pair in pairs], drift_features(frame.rgb, found)
 
         self._add(frame, answer)
 
@@ -105,7 +89,7 @@ class Recorder:
             sightings = [_published(*pair, message) for pair in zip(self._bundle.objects, shown, strict=True)]
             if (reason := read_failure(message)) is not None:  # It is no evidence against ghosts.
                 self.failures[reason] += 1
-                sightings = [each if len(each.truths) else each.uncounted() for each in sightings]
+                sightings = [each if each.truths.size else each.uncounted() for each in sightings]
             return sightings, {}
 
         self._add(frame, answer)
@@ -131,70 +115,60 @@ class Recorder:
             return
         if self._duplicates:
             self._duplicates.add(appearance)
-        sightings, signs = answer(shown)
+        sightings, features = answer(shown)
         named = {model.name: each for model, each in zip(models, sightings, strict=True)}
-        self.records[digest] = Record(digest, frame.camera, named, signs, appearance, frame.location).without(
-            ~appearance.counted
-        )
+        self.records[digest] = Record(
+            digest, frame.camera, named, features, appearance, frame.location
+        ).without(~appearance.counted)
 
     def _in_view(self, model: ObjectModel, frame: Frame) -> list[Label]:
         """A tracker knows where the object is even when the camera looks away. Such a frame does not show it."""
         labels, shown = [label for label in frame.labels if label.bop_id == model.bop_id], []
         for label in labels:
-            pixels = project(model.surface, label.pose[:3, :3], label.pose[:3, 3], frame.camera.matrix)
+            pixels = project(model.surface, *Pose.from_matrix(label.pose), frame.camera.matrix)
             if ((pixels >= 0) & (pixels < (frame.camera.width, frame.camera.height))).all(axis=1).any():
                 shown.append(label)
         self.out_of_view[model.name] += len(labels) - len(shown)
         return shown
 
-    def _predicted(
-        self, model: ObjectModel, labels: list[Label], found: list[Prediction], scores: tuple[str, ...]
-    ) -> Sighting:
+    def _predicted(self, model: ObjectModel, labels: list[Label], found: list[Prediction]) -> Sighting:
         truths, own = _poses(labels), [prediction for prediction in found if prediction.model is model]
-        kept = [
-            Kept(
-                model,
-                each.matrix,
-                each.fit,
-                each.confidence,
-                {score: each.unit_set(score) for score in scores},
-            )
-            for each in own
-        ]
-        scored = scores if labels and own else ()
-        distances = {score: np.array([each.distances(score, truths) for each in own]) for score in scored}
+        scores = own[0].unit_sets if labels and own else {}
+
+        def distances(error: LabelError) -> dict[str, Terms]:
+            return {
+                score: Terms.stack([each.unit_sets[score].distances(truths, error) for each in own])
+                for score in scores
+            }
+
         error = _largest([self._label_error, *(label.error for label in labels)])
-        widened = {
-            score: np.array(
-                [widened_distances(each.sets[score], model, each.matrix, truths, error) for each in kept]
-            )
-            for score in scored
-            if any(error)
-        }
+        widened = distances(error) if any(error) else {}
         if widened:
             self.errors[model.name] = _largest([error, self.errors.get(model.name, error)])
-        return Sighting(truths, _shares(labels), kept, distances, widened)
+        return Sighting(truths, _shares(labels), own, distances(EXACT), widened)
 
 
 def record(
     bundle: Bundle, frames: Iterable[Frame], device: str | None, precision: str | None = None
 ) -> list[Record]:
     """Frames that are known to be independent, and so are not thinned."""
-    predictor, recorder = Predictor(bundle, device, precision), Recorder(bundle)
+    pipeline, recorder = Pipeline(bundle, device, precision, scores=bundle.scores), Recorder(bundle)
     for frame in frames:
-        recorder.predict(frame, predictor, bundle.scores)
+        recorder.predict(frame, pipeline)
     return list(recorder.records.values())
 
 
 def _published(model: ObjectModel, labels: list[Label], message: Any) -> Sighting:
     truths = _poses(labels)
     sets = read_estimates(message, model)
-    ratios = [[1 - each.purse.margins(truths[:, :3, :3], truths[:, :3, 3]).max()] for each in sets if labels]
-    return Sighting(truths, _shares(labels), sets, {PUBLISHED: np.array(ratios)} if ratios else {})
+    ratios = [[1 - each.purse.margins(*truths).max()] for each in sets if labels]
+    return Sighting(
+        truths, _shares(labels), sets, {PUBLISHED: Terms(ratio=np.array(ratios))} if ratios else {}
+    )
 
 
-def _poses(labels: list[Label]) -> np.ndarray:
-    return np.array([label.pose for label in labels]).reshape(-1, 4, 4)
+def _poses(labels: list[Label]) -> Pose:
+    return Pose.stack(Pose.from_matrix(label.pose) for label in labels)
 
 
 def _shares(labels: list[Label]) -> np.ndarray:
@@ -205,33 +179,11 @@ def _largest(errors: list[LabelError]) -> LabelError:
     return LabelError(*map(max, zip(*errors, strict=True)))
 
 
-def calibration_distances(
-    bundle: Bundle, records: list[Record], rng: np.random.Generator
-) -> dict[str, dict[str, np.ndarray]]:
-    distances = {}
-    for model in bundle.objects:
-        scored = [entry.sightings[model.name] for entry in records if entry.sightings[model.name].distances]
-        draws = rng.random(len(scored))
-        distances[model.name] = {
-            score: np.array(
-                [sighting.calibration_row(score, draw) for sighting, draw in zip(scored, draws, strict=True)]
-            )
-            for score in (scored[0].distances if scored else bundle.scores)
-        }
-    return distances
-
-
-def calibrate(
-    bundle: Bundle, records: list[Record], simulated: bool, rng: np.random.Generator, precision: str
-) -> Calibration:
-    cameras = {str(entry.camera.to_json()): entry.camera.to_json() for entry in records}
-    return Calibration(
-        bundle.fingerprint,
-        precision,
-        simulated,
-        list(cameras.values()),
-        [entry.digest for entry in records],
-        calibration_distances(bundle, records, rng),
-        [entry.signs for entry in records],
-        [entry.appearance.to_json() for entry in records],
+def unseen(records: list[Record], digests: set[str], duplicates: DuplicateIndex) -> list[Record]:
+    """The records, less what repeats those earlier frames."""
+    fresh = (
+        entry.without(duplicates.repeats(entry.appearance))
+        for entry in records
+        if entry.digest not in digests
     )
+    return [entry for entry in fresh if entry.appearance.counted.any()]

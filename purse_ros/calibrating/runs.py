@@ -6,19 +6,19 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from purse_ros.bundle import Bundle
 from purse_ros.calibrating.duplicates import DuplicateIndex
-from purse_ros.calibrating.records import REPEATED, Record, Recorder
+from purse_ros.calibrating.records import REPEATED, Record, Recorder, unseen
+from purse_ros.conformal.scores import LabelError
 from purse_ros.datasets.bags.bag import Bag
-from purse_ros.datasets.frame import LabelError
 from purse_ros.datasets.options import DatasetOptions
 from purse_ros.datasets.sources import Source, describe_truth, open_data
-from purse_ros.evaluation.splits import unseen
-from purse_ros.perception.pipeline import Predictor
+from purse_ros.perception.pipeline import Pipeline
+from purse_ros.perception.probe import check_probe, make_probe
 from purse_ros.support.progress import progress
 
 _MOST_LOCAL_WORKERS = 8  # Each loads the networks.
@@ -33,6 +33,7 @@ class RunOptions:
     thin: bool = True
     precision: str | None = None
     threads: int = 0
+    probe: list[dict[str, Any]] = field(default_factory=list)  # of a calibration that the frames are to test
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Run:
     left_out: Counter[str]  # frames, by cause
     out_of_view: Counter[str]  # labels, by object
     errors: dict[str, LabelError]
+    probe: list[dict[str, Any]]  # of the machine that ran the pipeline
 
     def summary(self) -> dict[str, Any]:
         errors = {name: {"degrees": math.degrees(a), "metres": d} for name, (a, d) in self.errors.items()}
@@ -108,6 +110,7 @@ def run_one(options: RunOptions, path: Path) -> Run:
         open_data(path, options.dataset),
         Recorder(options.bundle, options.thin, options.dataset.label_error),
     )
+    probe = options.probe
     if isinstance(data, Bag) and options.dataset.answers is not None:
         for frame, message in progress(data.answered(), path.name, "frame", len(data)):
             recorder.score(frame, message)
@@ -116,19 +119,21 @@ def run_one(options: RunOptions, path: Path) -> Run:
                 f"The node failed on {count} distinct frames, which count as unanswered: {reason}."
             )
     else:
-        predictor = Predictor(
-            options.bundle, options.device, options.precision, options.threads, votes="vote" in options.scores
+        pipeline = Pipeline(
+            options.bundle, options.device, options.precision, options.threads, options.scores
         )
+        check_probe(pipeline, probe)
+        probe = probe or make_probe(pipeline)
         for frame in progress(data, path.name, "frame", len(data)):
-            recorder.predict(frame, predictor, options.scores)
+            recorder.predict(frame, pipeline)
     left_out = data.left_out + recorder.left_out
-    return Run(data, list(recorder.records.values()), left_out, recorder.out_of_view, recorder.errors)
+    return Run(data, list(recorder.records.values()), left_out, recorder.out_of_view, recorder.errors, probe)
 
 
 def _check_labelled(bundle: Bundle, runs: list[Run]) -> None:
     """Only a declaration makes data with no object in it a test for ghosts. Otherwise it is a mistake."""
     for run in runs:
-        shown = any(len(each.truths) for entry in run.records for each in entry.sightings.values())
+        shown = any(each.truths.size for entry in run.records for each in entry.sightings.values())
         if not shown and run.out_of_view.total():
             raise ValueError(
                 f"{run.data.path}: the truth never puts an object in view. Check it with `purse calibrate --preview`; "

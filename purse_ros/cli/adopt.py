@@ -45,8 +45,10 @@ def run(args: argparse.Namespace) -> None:
 
     check_unused(args.out)
     models, _ = read_objects(args.meshes, args.units, args.names, args.symmetry, args.keypoints)
-    settings = OnnxSettings(args.mean, args.std, args.bgr, args.logits, args.padding)
-    adopt(models, args.onnx, settings, args.detector and bundle_folder(args.detector)).save(args.out)
+    feeding = OnnxSettings(args.mean, args.std, args.bgr, args.logits)
+    adopt(models, args.onnx, feeding, args.padding, args.detector and bundle_folder(args.detector)).save(
+        args.out
+    )
     print_objects(models)
     print(f"Wrote {args.out}. Calibrate it on frames that did not train your network:")
     print(f"purse calibrate {shlex.quote(str(args.out))} DATA")

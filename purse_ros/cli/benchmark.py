@@ -1,18 +1,10 @@
 """Time each stage and the whole, through the library, the command line and the ROS graph."""
 
 import argparse
-from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from purse_ros.cli.options import add_device, add_precision, add_topics, between, dataset_options, output
-
-if TYPE_CHECKING:
-    from purse_ros.benchmark.library import Workload
-    from purse_ros.benchmark.timing import Row
-    from purse_ros.bundle import Bundle
-    from purse_ros.estimator import Estimator
 
 _SIZES = {"vga": (640, 480), "1080p": (1920, 1080)}
 
@@ -55,8 +47,10 @@ def run(args: argparse.Namespace) -> None:
 
     import numpy as np
 
+    from purse_ros.benchmark.sections import sections
     from purse_ros.benchmark.timing import HEADING, YARDSTICK
     from purse_ros.bundle import bundle_folder
+    from purse_ros.datasets.sources import open_data
     from purse_ros.estimator import Estimator
     from purse_ros.support.files import check_writable, write_json
 
@@ -69,13 +63,17 @@ def run(args: argparse.Namespace) -> None:
     estimator = Estimator.load(
         folder, args.epsilon, device=args.device, precision=args.precision, threads=args.threads
     )
-    predictor, workloads = estimator.predictor, _given(args, estimator.bundle)
+    pipeline, grids = (
+        estimator.pipeline,
+        [(*_SIZES[size], count) for size in args.sizes for count in args.objects],
+    )
+    given = args.data and open_data(args.data, dataset_options(args, estimator.bundle), need_labels=False)
     options = {
         "bundle": str(folder.absolute()),
         "epsilon": args.epsilon,
-        "device": predictor.engine.device,
-        "precision": predictor.precision,
-        "threads": predictor.threads,
+        "device": pipeline.engine.device,
+        "precision": pipeline.precision,
+        "threads": pipeline.threads,
         "simulated": estimator.calibration.simulated,
     }
     print("{bundle}, on {device} in {precision}, with {threads} thread(s).".format(**options), flush=True)
@@ -85,7 +83,7 @@ def run(args: argparse.Namespace) -> None:
     estimator.warm_up()  # Compiles, the first time, what would otherwise count as start-up.
     unit, figures = None, []
     with tempfile.TemporaryDirectory() as scratch:
-        for title, rows in _sections(args, options, workloads, estimator, Path(scratch)):
+        for title, rows in sections(options, estimator, given, grids, args.frames, args.skip, Path(scratch)):
             print(f"\n{title}\n{HEADING}", flush=True)
             for row in rows:
                 if row.name == YARDSTICK and row.seconds:
@@ -94,57 +92,3 @@ def run(args: argparse.Namespace) -> None:
                 figures.append({"section": title, **row.figures(unit)})
     if args.json:
         write_json(args.json, {**options, "rows": figures})
-
-
-def _given(args: argparse.Namespace, bundle: "Bundle") -> "list[Workload]":
-    from purse_ros.benchmark.library import Workload
-    from purse_ros.datasets.sources import open_data
-
-    if not args.data:
-        return []
-    data = open_data(args.data, dataset_options(args, bundle), need_labels=False)
-    return [Workload(data, min(args.frames, len(data)))]
-
-
-def _sections(
-    args: argparse.Namespace,
-    options: dict[str, Any],
-    given: "list[Workload]",
-    estimator: "Estimator",
-    scratch: Path,
-) -> Iterator[tuple[str, Any]]:
-    from functools import partial
-    from itertools import islice, product
-
-    from purse_ros.benchmark.commands import start_up_rows
-    from purse_ros.benchmark.library import Workload
-    from purse_ros.benchmark.scenes import grid_frames
-    from purse_ros.datasets.bop import BopFolder, write_scene
-
-    rows = partial(_rows, options, estimator)
-    if "cli" not in args.skip:
-        yield "Start-up", start_up_rows()
-    for workload in given:
-        yield f"{args.data}: {workload.count} frame(s)", rows(workload, [*args.skip, "cli"], True)
-    for number, (size, objects) in enumerate(dict.fromkeys(product(args.sizes, args.objects))):
-        folder, (width, height) = scratch / str(number), _SIZES[size]
-        frames = islice(grid_frames(estimator.bundle.objects, objects, width, height), args.frames)
-        write_scene(folder / "test_synt" / "000001", frames)
-        name = f"{objects} object{'s' * (objects > 1)} at {width}×{height}"
-        workload = Workload(BopFolder(folder, "test_synt"), args.frames)
-        yield f"{name}: {args.frames} renders", rows(workload, args.skip, number == 0)
-
-
-def _rows(
-    options: dict[str, Any], estimator: "Estimator", workload: "Workload", skip: list[str], queries: bool
-) -> "Iterator[Row]":
-    from purse_ros.benchmark.commands import evaluate_row
-    from purse_ros.benchmark.library import library_rows
-
-    yield from library_rows(options, workload)
-    if "cli" not in skip:
-        yield evaluate_row(options, workload)
-    if "ros" not in skip:
-        from purse_ros.benchmark.graph import graph_rows
-
-        yield from graph_rows(options, estimator, workload, queries)

@@ -20,7 +20,7 @@ LIMIT_NOT_MET = 3  # the exit status
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_bundle(parser)
-    add_data(parser, several=True)
+    add_data(parser, "+")
     add = parser.add_argument
     add("--epsilon", type=float, help="the allowed miss rate (default: 0.1)")
     add("--delta", type=float, help="the allowed share of calibrations that miss more often than epsilon")
@@ -54,7 +54,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from purse_ros.bundle import Bundle, bundle_folder
-    from purse_ros.conformal.calibration import PRECISIONS, Calibration, Rule, calibrated
+    from purse_ros.conformal.calibration import PRECISIONS, Calibration, calibrated
+    from purse_ros.conformal.rule import Rule
     from purse_ros.evaluation.metrics import Grasp, evaluate
     from purse_ros.evaluation.plan import MEASURED_SPLITS, plan_estimated, plan_recorded
     from purse_ros.evaluation.results import Limits, Results
@@ -74,13 +75,13 @@ def run(args: argparse.Namespace) -> int:
     for kind, asked, known in (("object", args.only or [], names), ("score", [rule.score], bundle.scores)):
         for name in set(asked).difference(known):
             raise ValueError(f"the bundle has no {kind} {name!r}. Choose among {', '.join(known)}.")
-    offered = PRECISIONS if recorded else precisions(bundle, args.device, args.precision)
+    offered = PRECISIONS if recorded else precisions(args.device, args.precision)
     uses_stored = recorded or (calibrated(folder) and not args.resplit)
     stored = Calibration.load(folder, bundle.fingerprint, offered) if uses_stored else None
     precision = stored.precision if stored else offered[0]
     models = [model for model in bundle.objects if model.name in (args.only or names)]
     check_writable(args.json, args.bop_results, args.report)
-    runs = run_data(args, bundle, (rule.score,), precision)
+    runs = run_data(args, bundle, (rule.score,), precision, probe=stored.probe if stored else ())
 
     records = [entry for each in runs for entry in each.records]
     if recorded:

@@ -102,13 +102,15 @@ def run(args: argparse.Namespace) -> None:
 
 def _label(args: argparse.Namespace) -> None:
     from purse_ros.bundle import Bundle, bundle_folder
+    from purse_ros.conformal.scores import LabelError
     from purse_ros.datasets.bags.bag import Bag
-    from purse_ros.datasets.frame import Label, LabelError
+    from purse_ros.datasets.contact_sheet import SHEET_FRAMES, contact_sheet
+    from purse_ros.datasets.frame import Label
     from purse_ros.datasets.labels_file import Labels, StillObject, labels_path
-    from purse_ros.evaluation.picture import SHEET_FRAMES, contact_sheet, save_sheet
     from purse_ros.labelling.marks import write_marking_page
     from purse_ros.labelling.recording import StillRecording
     from purse_ros.support.files import check_writable
+    from purse_ros.support.pictures import save_sheet
 
     bundle, board = Bundle.load(bundle_folder(args.bundle)), _board(args) if args.board else None
     models = {model.name: model for model in bundle.objects}
@@ -151,7 +153,12 @@ def _label(args: argparse.Namespace) -> None:
         )
     found = _find(args, bundle, scene, present)
     frames = (
-        replace(frame, labels=tuple(Label(each.bop_id, pose @ each.pose) for each in found.values()))
+        replace(
+            frame,
+            labels=tuple(
+                Label(each.bop_id, (pose @ each.pose).as_matrix()) for each in found.values() if each.pose
+            ),
+        )
         for frame, pose in scene.some(SHEET_FRAMES)
     )
     sheet = path.with_name(f"{path.name.removesuffix('.json')}.sheet.png")
@@ -198,7 +205,7 @@ def _find(
     method = "marked points" if args.marks else "a fit of the network's estimates"
     stated, found = dataset_options(args, bundle).label_error if args.label_error else None, {}
     for name, solution in solutions.items():
-        found[name] = each = scene.standing(models[name], solution, method, stated)
+        found[name] = each = scene.still_object(models[name], solution, method, stated)
         print(
             f"{name}: from {method} in {solution.views} views, with a residual of {solution.residual:.2f} px. Its "
             f"label error is {math.degrees(each.error.angle):.2g}° and {each.error.distance:.2g} m."

@@ -3,7 +3,7 @@
 import argparse
 import importlib.util
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -52,9 +52,11 @@ def add_bundle(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("bundle", metavar="BUNDLE", help="a bundle's folder, or `demo` for the packaged one")
 
 
-def add_data(parser: argparse.ArgumentParser, several: bool = False) -> None:
-    help_text = "bags or BOP folders" if several else "a bag or a BOP folder"
-    parser.add_argument("data", metavar="DATA", type=Path, nargs="+" if several else None, help=help_text)
+def add_data(parser: argparse.ArgumentParser, count: str | None = None) -> None:
+    """`count` is argparse's `nargs`."""
+    help_text = "bags or BOP folders" if count else "a bag or a BOP folder"
+    again = " (default: the data and options of the bundle's calibration)" if count == "*" else ""
+    parser.add_argument("data", metavar="DATA", type=Path, nargs=count, help=help_text + again)
     parser.add_argument("--split", default="test", help="a BOP folder's subfolder (default: %(default)s)")
     add = add_topics(parser).add_argument
     add(
@@ -115,7 +117,7 @@ def add_running(parser: argparse.ArgumentParser) -> None:
 
 def dataset_options(args: argparse.Namespace, bundle: "Bundle | None") -> "DatasetOptions":
     """From whichever of the options the verb has."""
-    from purse_ros.datasets.frame import LabelError
+    from purse_ros.conformal.scores import LabelError
     from purse_ros.datasets.options import DatasetOptions
 
     degrees, metres = getattr(args, "label_error", None) or (0.0, 0.0)
@@ -140,13 +142,24 @@ def dataset_options(args: argparse.Namespace, bundle: "Bundle | None") -> "Datas
 
 
 def run_data(
-    args: argparse.Namespace, bundle: "Bundle", scores: tuple[str, ...], precision: str, describe: bool = True
+    args: argparse.Namespace,
+    bundle: "Bundle",
+    scores: tuple[str, ...],
+    precision: str,
+    describe: bool = True,
+    probe: Sequence = (),
 ) -> "list[Run]":
     """Record every DATA, and say what became of its frames."""
     from purse_ros.calibrating.runs import RunOptions, run_all
 
     options = RunOptions(
-        bundle, dataset_options(args, bundle), scores, args.device, not args.every_frame, precision
+        bundle,
+        dataset_options(args, bundle),
+        scores,
+        args.device,
+        not args.every_frame,
+        precision,
+        probe=list(probe),
     )
     runs = run_all(options, list(dict.fromkeys(args.data)), args.workers, args.scheduler)
     if describe:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from purse_ros.cli.options import add_device, between
 
 if TYPE_CHECKING:
-    from purse_ros.bundle import ObjectModel
+    from purse_ros.objects.model import ObjectModel
 
 _DEFAULT_STEPS = 6000
 
@@ -117,7 +117,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _start(args: argparse.Namespace, state: Path, resume: str) -> None:
-    from purse_ros.bundle import NetworkSettings, bundle_folder
+    from purse_ros.bundle import bundle_folder
+    from purse_ros.settings import NetworkSettings
     from purse_ros.training.job import JOB_FILE, TrainingJob
     from purse_ros.training.loop import start
     from purse_ros.training.objects import read_distractors, read_objects

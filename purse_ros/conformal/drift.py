@@ -1,6 +1,6 @@
 """A drift alarm that needs no labels: conformal test martingales, under the Shiryaev-Roberts rule.
 
-While views are exchangeable with the calibration's, a sign's rank among all earlier ones is uniform and
+While views are exchangeable with the calibration's, a feature's rank among all earlier ones is uniform and
 independent of the ranks before, so no bet on it gains on average. A sum of bets, one begun at each view, then
 has mean T after T views, and by Doob's inequality it passes C by then with probability at most T / C.
 """
@@ -39,30 +39,30 @@ class Levels:
 
 
 class DriftAlarm:
-    """`signs` are the calibration frames', each larger where a view is harder. `events` name what should be rare.
+    """`features` are the calibration frames', each larger where a view is harder. `events` name what should be rare.
 
     In its first H hours of 30 distinct views a second, it rings falsely with probability at most H * `rate`.
     """
 
-    def __init__(self, signs: list[dict[str, float]], events: Iterable[str], rate: float) -> None:
+    def __init__(self, features: list[dict[str, float]], events: Iterable[str], rate: float) -> None:
         if not 0 < rate <= 1:
             raise ValueError(f"the false-alarm rate is {rate} an hour. It must be above 0 and at most 1.")
-        names, rng = sorted({name for frame in signs for name in frame}), np.random.default_rng(0)
+        names, rng = sorted({name for frame in features for name in frame}), np.random.default_rng(0)
         self._levels = {
-            name: Levels([frame[name] for frame in signs if name in frame], rng) for name in names
+            name: Levels([frame[name] for frame in features if name in frame], rng) for name in names
         }
         self._log_sums = {name: np.full((1, 1, 1), -np.inf) for name in (*names, *events)}
         self._log_limit = math.log(len(self._log_sums) * VIEWS_AN_HOUR / rate)
-        self.cause = ""  # the sign or event that rang it; it stays
+        self.cause = ""  # the feature or event that rang it; it stays
 
     @property
     def evidence(self) -> float:
         """The largest sum's logarithm, as a share of that at which the alarm rings."""
         return max(0.0, *(float(_log_mean(sums)[0]) for sums in self._log_sums.values())) / self._log_limit
 
-    def see(self, signs: Mapping[str, ArrayLike]) -> None:
-        """Take one distinct view's signs, or an array for each. A sign that calibration never saw is passed over."""
-        for name, values in signs.items():
+    def see(self, features: Mapping[str, ArrayLike]) -> None:
+        """Take one distinct view's features, or an array for each. Those that the calibration lacks are ignored."""
+        for name, values in features.items():
             if name in self._levels and np.size(values):
                 self.see_event(name, *self._levels[name].compare(values))
 

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from purse_ros.datasets.frame import Frame, FrameLocation, Label
-from purse_ros.geometry import Camera
+from purse_ros.geometry import Camera, Pose
+from purse_ros.geometry.camera import checked_camera_matrix
 from purse_ros.support.files import reading_json, write_json, write_whole
 
 _REMEDY = "Correct it, or copy it again from the data set."
@@ -104,7 +105,7 @@ def _read_scene(scene: Path, need_labels: bool) -> Iterator[_Entry]:
     }
     with reading_json(scene / "scene_camera.json", _REMEDY) as cameras:
         matrices = {
-            int(key): Camera(np.reshape(value["cam_K"], (3, 3)), 1, 1).matrix
+            int(key): checked_camera_matrix(np.reshape(value["cam_K"], (3, 3)))
             for key, value in cameras.items()
         }
     labelled = need_labels or (scene / "scene_gt.json").exists()
@@ -135,14 +136,13 @@ def _read_labels(scene: Path) -> dict[int, tuple[Label, ...]]:
 
 
 def _read_pose(row: dict[str, Any], frame: str) -> np.ndarray:
-    pose = np.eye(4)
     rotation = np.array(row["cam_R_m2c"], float).reshape(3, 3)
-    pose[:3, 3] = np.array(row["cam_t_m2c"], float).reshape(3) / 1000
+    translation = np.array(row["cam_t_m2c"], float).reshape(3) / 1000
     if not (np.abs(rotation @ rotation.T - np.eye(3)).max() < 0.1 and np.linalg.det(rotation) > 0):
         raise ValueError(f"cam_R_m2c in frame {frame} is not a rotation")
-    if not 0.01 < np.linalg.norm(pose[:3, 3]) < 1000:
+    if not 0.01 < np.linalg.norm(translation) < 1000:
         raise ValueError(
             f"cam_t_m2c in frame {frame} is {row['cam_t_m2c']}, which is implausible in millimetres"
         )
-    pose[:3, :3] = Rotation.from_matrix(rotation).as_matrix()  # Published labels are only nearly orthonormal.
-    return pose
+    # Published labels are only nearly orthonormal.
+    return Pose(Rotation.from_matrix(rotation).as_matrix(), translation).as_matrix()

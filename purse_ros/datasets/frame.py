@@ -6,23 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from purse_ros.geometry import Camera
-
-
-class LabelError(NamedTuple):
-    """How far the true pose may be from a label: a turn about the object's centre, and a shift of that centre."""
-
-    angle: float = 0.0
-    distance: float = 0.0
-
-
-EXACT = LabelError()
+from purse_ros.conformal.scores import EXACT, LabelError
+from purse_ros.geometry import Camera, Pose
 
 
 @dataclass(frozen=True)
 class Label:
     bop_id: int
-    pose: np.ndarray  # (4,4), from the object into the camera's optical frame, in metres
+    pose: (
+        np.ndarray
+    )  # (4,4), as data sets give it: from the object into the camera's optical frame, in metres
     visible_share: float = float("nan")
     error: LabelError = EXACT
 
@@ -45,6 +38,10 @@ class Frame:
     labels: tuple[Label, ...]  # every instance in the frame; a known object with none is absent
     known: frozenset[int] | None = None  # the ids that have truth in this frame; None if all do
     location: FrameLocation = _NOWHERE
+
+    def poses_of(self, bop_id: int) -> Pose:
+        """A batch, with every labelled instance of one object."""
+        return Pose.stack(Pose.from_matrix(label.pose) for label in self.labels if label.bop_id == bop_id)
 
     def knows(self, bop_id: int) -> bool:
         return self.known is None or bop_id in self.known

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from purse_ros.datasets.frame import LabelError
-from purse_ros.datasets.rows import are_poses, to_matrices, to_row
+from purse_ros.conformal.scores import LabelError
+from purse_ros.geometry import Pose
 from purse_ros.support.files import reading_json, write_whole
 
 FORMAT_VERSION = 1
@@ -26,7 +26,7 @@ class StillObject:
     """An object that stands still in the scene."""
 
     bop_id: int
-    pose: np.ndarray | None  # (4,4), into the scene's frame; None if it is declared absent
+    pose: Pose | None  # into the scene's frame; None if it is declared absent
     error: LabelError
     origin: dict[str, Any]  # how the pose was found, and its residual
 
@@ -36,13 +36,13 @@ class Labels:
     images: str  # tells the bag's images from any others
     confirmed: bool
     objects: dict[str, StillObject]
-    scene_poses: dict[int, np.ndarray]  # by frame number: (4,4), from the scene's frame into the camera's
+    scene_poses: dict[int, Pose]  # by frame number: from the scene's frame into the camera's
 
     def save(self, path: Path) -> None:
         objects = {
             name: {
                 "bop_id": each.bop_id,
-                "pose": None if each.pose is None else to_row(each.pose),
+                "pose": None if each.pose is None else each.pose.as_xyz_xyzw().tolist(),
                 "error_degrees": round(math.degrees(each.error.angle), 6),
                 "error_metres": each.error.distance,
                 "origin": each.origin,
@@ -53,7 +53,7 @@ class Labels:
             "format_version": FORMAT_VERSION,
             **vars(self),
             "objects": objects,
-            "scene_poses": {number: to_row(pose) for number, pose in self.scene_poses.items()},
+            "scene_poses": {number: pose.as_xyz_xyzw().tolist() for number, pose in self.scene_poses.items()},
         }
         write_whole(path, json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")
 
@@ -81,10 +81,9 @@ def _read_object(name: str, facts: dict[str, Any]) -> StillObject:
     )
 
 
-def _read_pose(row: list[float], owner: str) -> np.ndarray:
-    rows = np.array([row], float)
-    if rows.shape != (1, 7) or not are_poses(rows)[0]:
+def _read_pose(row: list[float], owner: str) -> Pose:
+    if np.shape(row) != (7,) or not (pose := Pose.from_xyz_xyzw(row)).is_known:
         raise ValueError(
             f"the pose of {owner} must be x, y, z and a unit quaternion qx, qy, qz, qw, not {row}"
         )
-    return to_matrices(rows)[0]
+    return pose

@@ -1,17 +1,26 @@
-"""The sets that a node published, from its `Purse` messages, live or recorded. They are read by their fields alone."""
+"""Reading stamps, poses and the node's sets from messages, live or recorded. They are read by their fields alone."""
 
 from typing import Any
 
 import numpy as np
 
-from purse_ros.bundle import ObjectModel
-from purse_ros.conformal.calibration import Guarantee
-from purse_ros.datasets.rows import row_of, to_matrices
+from purse_ros.conformal.rule import Guarantee
 from purse_ros.estimate import Estimate
 from purse_ros.geometry import Bounds, PoseCut, Purse
 from purse_ros.geometry.poses import Pose
+from purse_ros.objects.model import ObjectModel
 
-_OK, _EMPTY, _FAILED = 1, 2, 4  # msg/Purse.msg
+
+def nanoseconds(stamp: Any) -> int:
+    return stamp.sec * 10**9 + stamp.nanosec
+
+
+def xyz_xyzw(pose: Any) -> tuple[float, ...]:
+    """The seven numbers of a `geometry_msgs` Pose or Transform."""
+    p, q = (
+        (pose.position, pose.orientation) if hasattr(pose, "position") else (pose.translation, pose.rotation)
+    )
+    return p.x, p.y, p.z, q.x, q.y, q.z, q.w
 
 
 def read_purse(message: Any) -> Purse:
@@ -30,12 +39,12 @@ def read_purse(message: Any) -> Purse:
 def read_estimates(message: Any, model: ObjectModel) -> list[Estimate]:
     """One object's sets in a `PurseArray`. Where inference failed there is none, which counts as no answer."""
     own = (purse for purse in message.purses if purse.object_name == model.name)
-    return [_read_estimate(purse, model) for purse in own if purse.status != _FAILED]
+    return [_read_estimate(purse, model) for purse in own if purse.status != purse.FAILED]
 
 
 def read_failure(message: Any) -> str | None:
     """Why inference failed on a `PurseArray`'s frame, if it did."""
-    return next((purse.guarantee.reason for purse in message.purses if purse.status == _FAILED), None)
+    return next((purse.guarantee.reason for purse in message.purses if purse.status == purse.FAILED), None)
 
 
 def _read_estimate(message: Any, model: ObjectModel) -> Estimate:
@@ -54,14 +63,13 @@ def _read_estimate(message: Any, model: ObjectModel) -> Estimate:
     guarantee = Guarantee(
         promise.epsilon, promise.delta or None, promise.calibration_frames, coverage, limit, reason
     )
-    known = model, purse, guarantee, message.confidence, (np.zeros((0, 3, 3)), np.zeros((0, 3)))
-    if message.status != _OK:
-        return Estimate(*known, empty=message.status == _EMPTY)
+    known = model, purse, guarantee, message.confidence, Pose.stack([])
+    if message.status != message.OK:
+        return Estimate(*known, empty=message.status == message.EMPTY)
     box = (np.array([corner.x, corner.y, corner.z]) for corner in (sizes.box_min, sizes.box_max))
     bounds = Bounds(sizes.rotation, sizes.translation, 0.0, 0.0, None, None, False, *box)
     return Estimate(*known, _read_pose(message.estimate), bounds)
 
 
 def _read_pose(pose: Any) -> Pose:
-    (matrix,) = to_matrices(np.array([row_of(pose)]))
-    return matrix[:3, :3], matrix[:3, 3]
+    return Pose.from_xyz_xyzw(xyz_xyzw(pose))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from purse_ros.datasets.frame import EXACT, LabelError
+from purse_ros.conformal.scores import EXACT, LabelError
 
 
 @dataclass(frozen=True)

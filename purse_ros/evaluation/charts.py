@@ -12,6 +12,7 @@ from matplotlib.ticker import NullFormatter, PercentFormatter
 from scipy import stats
 
 from purse_ros.calibrating.records import Record
+from purse_ros.conformal.scores import Terms
 from purse_ros.conformal.thresholds import rank
 from purse_ros.evaluation.metrics import Tally, interval
 from purse_ros.evaluation.results import Results
@@ -27,13 +28,19 @@ def coverage_curve(results: Results, name: str) -> np.ndarray:
     for calibration, held_out in results.trials:
         sets = [each.distances[score] for entry in held_out if (each := entry.sightings[name]).distances]
         if sets and calibration:
-            weights = np.concatenate([np.full(len(each), 1 / len(each)) for each in sets])
-            stacks.append((calibration.of(name, score), np.vstack(sets), weights))
+            weights = np.concatenate([np.full(each.rows, 1 / each.rows) for each in sets])
+            stacks.append(
+                (
+                    calibration.of(name, score),
+                    Terms.stack([each.at(row) for each in sets for row in range(each.rows)]),
+                    weights,
+                )
+            )
     for epsilon in sorted({*_EPSILONS.tolist(), results.rule.epsilon}):
         rule = replace(results.rule, epsilon=epsilon)
         try:
             hits = [
-                weights @ (sets <= rule.thresholds(name, own)).all(axis=1) for own, sets, weights in stacks
+                weights @ (sets.ratio_to(rule.thresholds(name, own)) <= 1) for own, sets, weights in stacks
             ]
         except ValueError:  # There is no finite set at this ε.
             continue
@@ -41,7 +48,7 @@ def coverage_curve(results: Results, name: str) -> np.ndarray:
             rule.guarantee(stacks[0][0]).coverage,
             sum(hits) / sum(each[2].sum() for each in stacks),
         )
-        rows.append((epsilon, promised or np.nan, measured, np.mean([len(each[0]) for each in stacks])))
+        rows.append((epsilon, promised or np.nan, measured, np.mean([each[0].rows for each in stacks])))
     return np.array(rows)
 
 
@@ -62,7 +69,7 @@ def object_charts(results: Results, name: str) -> str:
     entries, covered = _by_frame(tally)
     sightings = [entry.sightings[name] for entry in entries]
     shares = [each.visible_shares.max() for each in sightings]
-    distances = [np.linalg.norm(each.truths[:, :3, 3], axis=1).min() for each in sightings]
+    distances = [np.linalg.norm(each.truths.translation, axis=1).min() for each in sightings]
     confidences = [max(seen.confidence for seen in each.predictions) for each in sightings]
     for key, title, label, values, bins in (
         ("t", "Over time", *_times(results, entries), _TIME_BINS),

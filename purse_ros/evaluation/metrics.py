@@ -8,15 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betaincinv
 
-from purse_ros.bundle import Bundle, ObjectModel
-from purse_ros.calibrating.records import PUBLISHED, Record, Sighting, calibration_distances
-from purse_ros.conformal.calibration import Calibration, Guarantee, Rule
+from purse_ros.bundle import Bundle
+from purse_ros.calibrating.calibrate import calibration_distances
+from purse_ros.calibrating.records import PUBLISHED, Record, Sighting
+from purse_ros.conformal.calibration import Calibration
+from purse_ros.conformal.rule import Guarantee, Rule
+from purse_ros.conformal.scores import Terms
 from purse_ros.estimate import Estimate
 from purse_ros.estimator import conformalize
 from purse_ros.evaluation.splits import default_unit, groups_of
-from purse_ros.geometry import Verdict
+from purse_ros.geometry import Pose, Verdict
 from purse_ros.geometry.camera import project
-from purse_ros.geometry.symmetry import errors_of_copies
+from purse_ros.geometry.symmetry import copies, errors_of_copies
+from purse_ros.objects.model import ObjectModel
 from purse_ros.support.progress import progress
 
 RECALL_PIXELS = 5.0
@@ -94,15 +98,19 @@ class Judge(NamedTuple):
     """One object's thresholds in one trial."""
 
     score: str
-    thresholds: np.ndarray
+    thresholds: Terms
     guarantee: Guarantee | None
 
     @classmethod
     def of(cls, name: str, calibration: Calibration | None, rule: Rule) -> "Judge":
         if calibration is None:
-            return cls(PUBLISHED, np.ones(1), None)
+            return cls(PUBLISHED, Terms(ratio=np.ones(1)), None)
         rows = calibration.of(name, rule.score)
         return cls(rule.score, rule.thresholds(name, rows), rule.guarantee(rows))
+
+    def ratios(self, sighting: Sighting) -> np.ndarray:
+        """For each set, how far out the truth lies. It is at most 1 where the set holds it."""
+        return sighting.distances[self.score].ratio_to(self.thresholds) if sighting.distances else np.zeros(0)
 
     def estimates(self, sighting: Sighting) -> list[Estimate]:
         sets: list[Any] = sighting.predictions
@@ -136,7 +144,7 @@ def first_outings(name: str, trials: list[Trial], rule: Rule) -> Iterator[tuple[
     seen = set[str]()
     for calibration, held_out in trials:
         new = [entry for entry in held_out if entry.digest not in seen and entry.sightings[name].predictions]
-        if new and (calibration is None or len(calibration.of(name, rule.score))):
+        if new and (calibration is None or calibration.of(name, rule.score).rows):
             judge = Judge.of(name, calibration, rule)
             seen.update(entry.digest for entry in new)
             yield from ((entry, judge) for entry in new)
@@ -155,11 +163,11 @@ def evaluate(
     shares = [share for sighting in every.values() for share in sighting.visible_shares if share >= 0]
     occluded = np.quantile(shares, 0.25) if shares else np.nan
     for sighting in every.values():
-        tally.answered += [number < len(sighting.predictions) for number in range(len(sighting.truths))]
-        if sighting.counted and not len(sighting.truths):
+        tally.answered += [number < len(sighting.predictions) for number in range(sighting.truths.size)]
+        if sighting.counted and not sighting.truths.size:
             tally.ghost.append(bool(sighting.predictions))
     for number, (calibration, held_out) in enumerate(trials):
-        entries = [entry for entry in held_out if len(entry.sightings[model.name].truths)]
+        entries = [entry for entry in held_out if entry.sightings[model.name].truths.size]
         sightings = [entry.sightings[model.name] for entry in entries]
         if not any(sighting.predictions for sighting in sightings):
             for sighting in sightings if number < measured else []:
@@ -174,9 +182,7 @@ def evaluate(
             zip(entries, sightings, strict=True), model.name, "frame", len(entries)
         ):
             if sighting.predictions:
-                tally.covered.append(
-                    float((sighting.distances[judge.score] <= judge.thresholds).all(axis=1).mean())
-                )
+                tally.covered.append(float(np.mean(judge.ratios(sighting) <= 1)))
                 tally.scored.append((model.name, entry))
                 if sighting.visible_shares.max() <= occluded:
                     tally.covered_occluded.append(tally.covered[-1])
@@ -191,10 +197,10 @@ def _measure_instances(
     tally: Tally, model: ObjectModel, sighting: Sighting, estimates: list[Estimate]
 ) -> None:
     """Each estimate answers for one instance at most, the closest pairs first."""
-    outcomes = np.full((len(sighting.truths), 6), np.inf)
+    outcomes = np.full((sighting.truths.size, 6), np.inf)
     pairs = [
         (_compare(model, truth, estimate), instance, number)
-        for instance, truth in enumerate(sighting.truths)
+        for instance, truth in enumerate(sighting.truths.unstack())
         for number, estimate in enumerate(estimates)
         if estimate.bounds is not None
     ]
@@ -209,20 +215,16 @@ def _measure_instances(
         values += column.tolist()
 
 
-def _compare(model: ObjectModel, truth: np.ndarray, estimate: Estimate) -> tuple[float, ...]:
+def _compare(model: ObjectModel, truth: Pose, estimate: Estimate) -> tuple[float, ...]:
     """The reprojection error with and without symmetry, the pose errors, and their bounds."""
     assert estimate.pose is not None
     assert estimate.bounds is not None
-    copies, matrix = truth @ model.symmetry.transforms, estimate.purse.camera_matrix
+    poses, matrix = copies(truth, model.symmetry.transforms), estimate.purse.camera_matrix
     seen = project(model.surface, *estimate.pose, matrix)
     with np.errstate(invalid="ignore"):  # Points behind the camera are at infinity.
-        gaps = np.linalg.norm(
-            project(model.surface, copies[:, :3, :3], copies[:, :3, 3], matrix) - seen, axis=-1
-        )
+        gaps = np.linalg.norm(project(model.surface, *poses, matrix) - seen, axis=-1)
     pixels = np.nan_to_num(gaps.mean(axis=1), nan=np.inf)
-    angles, distances = errors_of_copies(
-        (truth[:3, :3], truth[:3, 3]), estimate.pose, model.symmetry.transforms
-    )
+    angles, distances = errors_of_copies(truth, estimate.pose, model.symmetry.transforms)
     best = angles.argmin()
     return (
         pixels.min(),
@@ -238,7 +240,7 @@ def _measure_grasps(
     tally: Tally, model: ObjectModel, sighting: Sighting, estimates: list[Estimate], grasp: Grasp
 ) -> None:
     """A planner that looks again until the set is small enough acts on a selection of the sets."""
-    truths = sighting.truths[:, :3, :3], sighting.truths[:, :3, 3]
+    truths = sighting.truths
     for estimate in estimates:
         graspable = (
             estimate.pose is not None

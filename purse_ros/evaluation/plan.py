@@ -11,7 +11,6 @@ from purse_ros.conformal.calibration import Calibration
 from purse_ros.estimate import Estimate
 from purse_ros.evaluation.metrics import Trial, random_splits
 from purse_ros.evaluation.splits import default_unit, fresh_records, groups_of
-from purse_ros.geometry import Camera
 
 SPLITS, MEASURED_SPLITS = 200, 10
 _UNITS = {"frame": "frames", "time": "stretches of time", "bag": "recordings"}
@@ -25,8 +24,10 @@ def plan_estimated(
         method = [
             f"Testing the stored calibration on {_count(records, fresh)}",
         ]
-        cameras = [Camera(**camera) for camera in stored.cameras]
-        if not all(any(map(camera.matches, cameras)) for camera in {entry.camera for entry in fresh}):
+        if not all(
+            any(map(camera.matches, stored.calibrated_cameras))
+            for camera in {entry.camera for entry in fresh}
+        ):
             method.append("The camera is not the calibrated one, so the node would promise nothing.")
         return [(stored, fresh)], method
     unit = unit or default_unit(records)
@@ -59,7 +60,7 @@ def plan_recorded(records: list[Record], stored: list[Calibration]) -> tuple[lis
     ).items():
         method.append(f"The promise was not in force for {count} of {len(sets)} sets: {reason}.")
     for name, size in {(each.name, each.guarantee.frames) for each in sets}:
-        if size not in {len(each.of(name, "pose")) for each in stored}:
+        if size not in {each.of(name, "pose").rows for each in stored}:
             raise ValueError(
                 f"the node's calibration of {name} had {size} frames, unlike the bundle's, so its frames cannot be "
                 "kept out. Give the bundle as the robot ran it."

@@ -9,11 +9,12 @@ import numpy as np
 from purse_ros.calibrating.records import Record
 from purse_ros.evaluation.charts import object_charts
 from purse_ros.evaluation.metrics import Judge, first_outings
-from purse_ros.evaluation.picture import data_url, draw_sets
+from purse_ros.evaluation.picture import draw_sets
 from purse_ros.evaluation.results import Results
 from purse_ros.evaluation.table import figure_rows
 from purse_ros.geometry.symmetry import errors_modulo
 from purse_ros.support.pages import write_page
+from purse_ros.support.pictures import data_url
 from purse_ros.support.progress import progress
 
 _EXAMPLES = 3  # of each kind, for each object
@@ -64,9 +65,9 @@ def _examples(results: Results, name: str) -> tuple[list[_Example], list[_Exampl
     """Hits at the quartiles of how deep the truth lies in its set, and the misses where it lies farthest out."""
     every = sorted(
         (
-            _Example(float((row / judge.thresholds).max()), name, entry, judge, which)
+            _Example(float(ratio), name, entry, judge, which)
             for entry, judge in first_outings(name, results.trials, results.rule)
-            for which, row in enumerate(entry.sightings[name].distances.get(judge.score, ()))
+            for which, ratio in enumerate(judge.ratios(entry.sightings[name]))
         ),
         key=lambda each: each.ratio,
     )
@@ -89,8 +90,8 @@ def _pictures(results: Results, examples: list[_Example]) -> dict[int, dict[str,
 
 def _picture(example: _Example, rgb: np.ndarray) -> dict[str, Any]:
     sighting, place = example.entry.sightings[example.name], example.entry.location
-    estimate, truths = example.judge.estimates(sighting)[example.which], sighting.truths
-    poses, size = (truths[:, :3, :3], truths[:, :3, 3]), "The set has no known member."
+    estimate, poses = example.judge.estimates(sighting)[example.which], sighting.truths
+    size = "The set has no known member."
     if estimate.pose and estimate.bounds:
         angles, distances = errors_modulo(poses, estimate.pose, estimate.purse.symmetries)
         size = (

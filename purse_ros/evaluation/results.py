@@ -8,7 +8,7 @@ from typing import Any
 
 from purse_ros.bundle import Bundle
 from purse_ros.calibrating.runs import Run
-from purse_ros.conformal.calibration import Rule
+from purse_ros.conformal.rule import Rule
 from purse_ros.evaluation.metrics import Grasp, Tally, Trial, first_outings
 from purse_ros.support.files import write_json, write_whole
 
@@ -102,7 +102,11 @@ class Results:
                     )
                 for estimate in judge.estimates(entry.sightings[model.name]):
                     if estimate.pose:
-                        parts = ([estimate.confidence], estimate.pose[0].ravel(), 1000 * estimate.pose[1])
+                        parts = (
+                            [estimate.confidence],
+                            estimate.pose.rotation.ravel(),
+                            1000 * estimate.pose.translation,
+                        )
                         rows.append(
                             (*ids, *(" ".join(f"{value:.9g}" for value in part) for part in parts), -1)
                         )

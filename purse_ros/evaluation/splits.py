@@ -3,7 +3,7 @@
 from itertools import groupby
 
 from purse_ros.calibrating.duplicates import Appearance, DuplicateIndex
-from purse_ros.calibrating.records import Record
+from purse_ros.calibrating.records import Record, unseen
 from purse_ros.conformal.calibration import Calibration
 
 _STRETCHES = 12
@@ -13,19 +13,9 @@ _LEAST_BAGS = 3
 def fresh_records(records: list[Record], calibration: Calibration) -> list[Record]:
     """Less the calibration's own frames, their re-encoded copies, and the neighbours that were thinned from it."""
     duplicates = DuplicateIndex(len(calibration.distances), wary=True)
-    for appearance in calibration.looks:
+    for appearance in calibration.appearances:
         duplicates.add(Appearance.from_json(appearance))
     return unseen(records, set(calibration.frames), duplicates)
-
-
-def unseen(records: list[Record], digests: set[str], duplicates: DuplicateIndex) -> list[Record]:
-    """The records, less what repeats those earlier frames."""
-    fresh = (
-        entry.without(duplicates.repeats(entry.appearance))
-        for entry in records
-        if entry.digest not in digests
-    )
-    return [entry for entry in fresh if entry.appearance.counted.any()]
 
 
 def default_unit(records: list[Record]) -> str:

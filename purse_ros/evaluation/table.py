@@ -1,13 +1,8 @@
-"""Figures as plain-text tables."""
+"""An evaluation's figures as a table."""
 
 import math
 
-
-def format_table(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
-    )
+from purse_ros.support.tables import format_table
 
 
 def format_figures(figures: dict[str, dict[str, float]]) -> str:

@@ -3,7 +3,7 @@
 from purse_ros.geometry.answers import Answer, ApproximateSize, Bounds, Reach, Verdict
 from purse_ros.geometry.camera import Camera
 from purse_ros.geometry.cut import PoseCut
-from purse_ros.geometry.poses import angle_between, average_pose, nearest_rotation
+from purse_ros.geometry.poses import Pose, angle_between, average_pose, nearest_rotation
 from purse_ros.geometry.purse import Purse, warm_up
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "ApproximateSize",
     "Bounds",
     "Camera",
+    "Pose",
     "PoseCut",
     "Purse",
     "Reach",

@@ -47,7 +47,7 @@ class BaseSet:
         centers = checked("centers", centers, len(points), 2)
         shapes = checked("shapes", shapes, len(points), 2, 2)
         matrix = checked_camera_matrix(camera_matrix)
-        cones = _whitening(shapes) @ (matrix[:2] - centers[:, :, None] * matrix[2])
+        cones = whiten(shapes) @ (matrix[:2] - centers[:, :, None] * matrix[2])
         return cls(points, centers, shapes, matrix, cut, points.mean(axis=0), np.linalg.inv(matrix), cones)
 
     def rays(self, pixels: Array) -> Array:
@@ -73,12 +73,13 @@ class BaseSet:
             squares = np.where(depth > 0, np.square(across / depth) + np.square(down / depth), np.inf)
             worst = np.sqrt(squares.max(axis=0)).reshape(poses.shape[:-2])
             if self.cut is not None:
-                worst = np.maximum(worst, self.cut.ratios(rotations, translations, self.centroid))
+                turn, shift = self.cut.ratios(Pose(rotations, translations), self.centroid)
+                worst = np.maximum(worst, np.maximum(turn, shift))
         # Only a coordinate that overflowed gives NaN, and such a pose is outside.
         return np.where(np.isnan(worst), np.inf, worst)
 
 
-def _whitening(shapes: Array) -> Array:
+def whiten(shapes: Array) -> Array:
     """Matrices W with WᵀW = inv(shape): the inverses of the Cholesky factors."""
     xx, xy, yx, yy = shapes.reshape(-1, 4).T
     with np.errstate(all="ignore"):

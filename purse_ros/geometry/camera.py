@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from purse_ros.geometry.poses import checked, checked_pose
+from purse_ros.geometry.poses import Pose, checked, checked_pose
 
 MAX_PIXELS = 64_000_000
 _COEFFICIENT_COUNTS = {"plumb_bob": (4, 5), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
@@ -27,7 +27,7 @@ class Camera:
     """Sets live in the ideal pixels of `matrix`; `undistort` takes an image there.
 
     A stereo-rectified image sees the point x of the camera's frame at `matrix @ rectification @ (x - position)`.
-    `undistort` undoes the rectification, and `purse_ros.perception.stereo.recentred` the position.
+    `undistort` undoes the rectification, and `purse_ros.perception.stereo` the position.
     """
 
     def __init__(
@@ -57,13 +57,21 @@ class Camera:
                 "Use plumb_bob (5), rational_polynomial (8) or equidistant (4)."
             )
 
+    @property
+    def projection(self) -> np.ndarray:
+        """(3,4): the P of a `sensor_msgs/CameraInfo`."""
+        return self.matrix @ Pose(np.eye(3), -self.rectification @ self.position).as_matrix()[:3]
+
+    @property
+    def is_stereo(self) -> bool:
+        return self._is_turned or bool(self.position.any())
+
     def to_json(self) -> dict[str, Any]:
         """The arguments that make this camera again."""
         size = {"width": self.width, "height": self.height}
         lens = {"distortion": self.distortion.tolist(), "distortion_model": self.distortion_model}
         stereo = {"rectification": self.rectification.tolist(), "position": self.position.tolist()}
-        is_stereo = self._is_turned or self.position.any()
-        return {"camera_matrix": self.matrix.tolist(), **size, **lens, **(stereo if is_stereo else {})}
+        return {"camera_matrix": self.matrix.tolist(), **size, **lens, **(stereo if self.is_stereo else {})}
 
     def matches(self, other: "Camera") -> bool:
         """Whether the two are the same camera, up to the rounding in a calibration file."""

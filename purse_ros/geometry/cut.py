@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from purse_ros.geometry.poses import Array, angle_between, checked_pose, checked_radius
+from purse_ros.geometry.poses import Array, Pose, checked_pose, checked_radius
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +36,14 @@ class PoseCut:
     def _key(self) -> tuple[float, ...]:
         return (*self.rotation.flat, *self.translation.flat, self.angle, self.distance)
 
-    def ratios(self, rotations: Array, translations: Array, centroid: Array) -> Array:
-        """The larger of angle / self.angle and distance / self.distance, for poses of any batch shape."""
-        angles = angle_between(self.rotation, rotations)
-        moves = (rotations - self.rotation) @ centroid + (translations - self.translation)
-        distances = np.linalg.norm(moves, axis=-1)
-        return np.maximum(_ratio(angles, self.angle), _ratio(distances, self.distance))
+    @property
+    def pose(self) -> Pose:
+        return Pose(self.rotation, self.translation)
+
+    def ratios(self, poses: Pose, centroid: Array) -> tuple[Array, Array]:
+        """Each pose's angle over `angle`, and its distance over `distance`. Both are at most 1 inside the cut."""
+        angles, distances = self.pose.gap_to(poses, centroid)
+        return _ratio(angles, self.angle), _ratio(distances, self.distance)
 
 
 def _ratio(values: Array, radius: float) -> Array:

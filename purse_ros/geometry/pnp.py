@@ -6,26 +6,38 @@ import cv2
 import numpy as np
 from numba import njit
 
-_OUTLIER_SCALE = 1.0  # A residual of this many standard deviations has half weight.
+from purse_ros.geometry.base_set import whiten
+from purse_ros.geometry.poses import Pose
+
+
+class FitSettings(NamedTuple):
+    outlier_scale: float = 1.0  # A residual of this many standard deviations has half weight.
+    max_steps: int = 20
+    least_gain: float = 1e-4  # The descent stops when a step lowers the mean cost by less.
+
+
+_DEFAULT = FitSettings()
 
 
 class Correspondences(NamedTuple):
     points: np.ndarray  # (N,3) on the object
     pixels: np.ndarray  # (N,2)
-    whiteners: (
-        np.ndarray
-    )  # (N,2,2), from a pixel error to standard deviations; a zero row leaves a direction free
+    # (N,2,2), from a pixel error to standard deviations. A zero row leaves a direction free.
+    whiteners: np.ndarray
 
 
 class PoseFit(NamedTuple):
-    rotation: np.ndarray  # (3,3)
-    translation: np.ndarray  # (3,)
+    pose: Pose
     covariance: np.ndarray  # (6,6) of a small turn and of the object's centre, in the camera's frame
     misfit: float  # the mean robust cost of a point; 0 where all fit exactly
 
 
 def fit_pose(
-    points: np.ndarray, pixels: np.ndarray, covariances: np.ndarray, matrix: np.ndarray
+    points: np.ndarray,
+    pixels: np.ndarray,
+    covariances: np.ndarray,
+    matrix: np.ndarray,
+    settings: FitSettings = _DEFAULT,
 ) -> PoseFit | None:
     """Robust weighted PnP, with no random draw. `None` where no pose puts the points in front of the camera."""
     centroid, surest, fits = points.mean(axis=0), np.argsort(np.linalg.det(covariances)), []
@@ -39,27 +51,19 @@ def fit_pose(
             continue
         for turn, shift in zip(turns, shifts, strict=True):
             rotation = cv2.Rodrigues(turn)[0]
-            fits.append(
-                refine_pose(observed, matrix, rotation, shift.ravel() - rotation @ centroid, centroid)
-            )
+            start = Pose(rotation, shift.ravel() - rotation @ centroid)
+            fits.append(refine_pose(observed, matrix, start, centroid, settings))
     return min((fit for fit in fits if np.isfinite(fit.misfit)), key=lambda fit: fit.misfit, default=None)
 
 
-def whiten(covariances: np.ndarray) -> np.ndarray:
-    return np.linalg.cholesky(np.linalg.inv(covariances)).swapaxes(1, 2)
-
-
 def refine_pose(
-    observed: Correspondences,
-    matrix: np.ndarray,
-    rotation: np.ndarray,
-    translation: np.ndarray,
-    center: np.ndarray,
+    observed: Correspondences, matrix: np.ndarray, start: Pose, center: np.ndarray, settings: FitSettings
 ) -> PoseFit:
     """Gauss-Newton on the Cauchy loss, for as long as it helps. The pose turns about the object point `center`."""
-    arrays = observed.points - center, *observed[1:], matrix, rotation, translation + rotation @ center
-    rotation, position, covariance, cost = _descend(*(np.array(each, float, order="C") for each in arrays))
-    return PoseFit(rotation, position - rotation @ center, covariance, cost)
+    arrays = observed.points - center, *observed[1:], matrix, start.rotation, start.apply(center)
+    arguments: list = [*(np.array(each, float, order="C") for each in arrays), *settings]
+    rotation, position, covariance, cost = _descend(*arguments)
+    return PoseFit(Pose(rotation, position - rotation @ center), covariance, cost)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -70,13 +74,18 @@ def _descend(
     matrix: np.ndarray,
     rotation: np.ndarray,
     position: np.ndarray,
+    outlier_scale: float,
+    max_steps: int,
+    least_gain: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    information, gradient, cost = _normal_equations(points, pixels, whiteners, matrix, rotation, position)
-    for _ in range(20):
+    information, gradient, cost = _normal_equations(
+        points, pixels, whiteners, matrix, rotation, position, outlier_scale
+    )
+    for _ in range(max_steps):
         step = -(_inverse(information) * gradient).sum(axis=1)
         turned, moved = _turned(rotation, step[:3]), position + step[3:]
-        trial = _normal_equations(points, pixels, whiteners, matrix, turned, moved)
-        if not trial[2] < cost - 1e-4:
+        trial = _normal_equations(points, pixels, whiteners, matrix, turned, moved, outlier_scale)
+        if not trial[2] < cost - least_gain:
             break
         rotation, position, (information, gradient, cost) = turned, moved, trial
     return rotation, position, _inverse(information), cost
@@ -119,6 +128,7 @@ def _normal_equations(
     matrix: np.ndarray,
     rotation: np.ndarray,
     position: np.ndarray,
+    outlier_scale: float,
 ) -> tuple[np.ndarray, np.ndarray, float]:
     information, gradient, cost = np.zeros((6, 6)), np.zeros(6), 0.0
     for i in range(6):
@@ -148,7 +158,7 @@ def _normal_equations(
                 jacobian[row, j] = (
                     arm[after] * jacobian[row, 3 + before] - arm[before] * jacobian[row, 3 + after]
                 )
-        excess = 1 + (residual[0] ** 2 + residual[1] ** 2) / _OUTLIER_SCALE**2
+        excess = 1 + (residual[0] ** 2 + residual[1] ** 2) / outlier_scale**2
         cost += np.log(excess) / len(points)
         for i in range(6):
             first, second = jacobian[0, i] / excess, jacobian[1, i] / excess

@@ -1,15 +1,108 @@
-"""Poses as arrays: checking them, comparing them and averaging them."""
+"""The pose type, and checking, comparing and averaging poses."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.spatial.transform import Rotation
 
 Array = NDArray[Any]
 """Always float64."""
 
-Pose = tuple[Array, Array]
-"""A rotation (3, 3) and a translation (3,), or N of each. Maps object points into the camera frame."""
+_UNIT_LENGTH_WITHIN = 0.01  # Allows for quaternions typed to two decimals.
+
+
+class Pose(NamedTuple):
+    """A rigid motion, or a batch of them. An object's pose maps its points into the camera's optical frame.
+
+    It unpacks as (rotation, translation), so use `size`, `at` and `unstack` to count, index and walk a batch.
+    NaN stands for a pose that is not known.
+    """
+
+    rotation: Array  # (...,3,3)
+    translation: Array  # (...,3)
+
+    @classmethod
+    def identity(cls) -> "Pose":
+        return cls(np.eye(3), np.zeros(3))
+
+    @classmethod
+    def from_matrix(cls, matrix: Array) -> "Pose":
+        """From (...,4,4), as labels and symmetries are given."""
+        return cls(matrix[..., :3, :3], matrix[..., :3, 3])
+
+    @classmethod
+    def from_xyz_xyzw(cls, numbers: ArrayLike) -> "Pose":
+        """From (...,7), as in messages and files. NaN unless the position is finite and the quaternion a unit one."""
+        rows = np.asarray(numbers, float)
+        with np.errstate(over="ignore"):
+            lengths = np.linalg.norm(rows[..., 3:], axis=-1)
+        valid = np.isfinite(rows).all(axis=-1) & (abs(lengths - 1) <= _UNIT_LENGTH_WITHIN)
+        rotation = np.full((*rows.shape[:-1], 3, 3), np.nan)
+        if valid.any():
+            rotation[valid] = Rotation.from_quat(rows[valid][:, 3:]).as_matrix()
+        return cls(rotation, np.where(valid[..., None], rows[..., :3], np.nan))
+
+    @classmethod
+    def stack(cls, poses: Iterable["Pose"]) -> "Pose":
+        """One flat batch of single poses or batches. It is empty if there are none."""
+        parts = [cls(np.zeros((0, 3, 3)), np.zeros((0, 3))), *poses]
+        return cls(
+            np.concatenate([each.rotation.reshape(-1, 3, 3) for each in parts]),
+            np.concatenate([each.translation.reshape(-1, 3) for each in parts]),
+        )
+
+    @property
+    def size(self) -> int:
+        return self.translation.size // 3
+
+    @property
+    def is_known(self) -> NDArray[np.bool_]:
+        return np.isfinite(self.translation.sum(axis=-1) + self.rotation.sum(axis=(-2, -1)))
+
+    def at(self, index: Any) -> "Pose":
+        """The poses at a NumPy index into the batch. `at(None)` makes a batch of one pose."""
+        return Pose(self.rotation[index], self.translation[index])
+
+    def unstack(self) -> list["Pose"]:
+        return list(map(Pose, *self))
+
+    def as_matrix(self) -> Array:
+        matrix = np.zeros((*self.translation.shape[:-1], 4, 4))
+        matrix[..., :3, :3], matrix[..., :3, 3], matrix[..., 3, 3] = *self, 1
+        return matrix
+
+    def as_xyz_xyzw(self) -> Array:
+        rotations = np.array(self.rotation).reshape(-1, 3, 3)
+        quaternions = Rotation.from_matrix(rotations).as_quat() if self.size else np.zeros((0, 4))
+        return np.concatenate(
+            [self.translation, quaternions.reshape(*self.translation.shape[:-1], 4)], axis=-1
+        )
+
+    def apply(self, points: Array) -> Array:
+        """Move one point (3,) to (...,3), or points (K,3) to (...,K,3)."""
+        if points.ndim == 1:
+            return self.rotation @ points + self.translation
+        return points @ self.rotation.swapaxes(-1, -2) + self.translation[..., None, :]
+
+    def shifted(self, offset: Array) -> "Pose":
+        return Pose(self.rotation, self.translation + offset)
+
+    def inverse(self) -> "Pose":
+        back = self.rotation.swapaxes(-1, -2)
+        return Pose(back, -(back @ self.translation[..., None])[..., 0])
+
+    def __matmul__(self, inner: "Pose") -> "Pose":
+        """`inner` first, and then this. Batches broadcast."""
+        moved = (self.rotation @ inner.translation[..., None])[..., 0]
+        return Pose(self.rotation @ inner.rotation, moved + self.translation)
+
+    def gap_to(self, poses: "Pose", point: Array) -> tuple[Array, Array]:
+        """The angles from this pose to others, and how far from its place here they put an object point (3,)."""
+        moves = (poses.rotation - self.rotation) @ point + (poses.translation - self.translation)
+        return angle_between(self.rotation, poses.rotation), np.linalg.norm(moves, axis=-1)
+
 
 ORTHONORMAL_WITHIN = 1e-3
 """A matrix this close to a rotation is read as the nearest rotation. Any other is refused."""
@@ -56,12 +149,12 @@ def checked_rotations(name: str, value: ArrayLike, *batch: int | None) -> Array:
 
 
 def checked_pose(rotation: ArrayLike, translation: ArrayLike) -> Pose:
-    return checked_rotations("rotation", rotation), checked("translation", translation, 3)
+    return Pose(checked_rotations("rotation", rotation), checked("translation", translation, 3))
 
 
 def checked_poses(rotations: ArrayLike, translations: ArrayLike) -> Pose:
     matrices = checked_rotations("rotations", rotations, None)
-    return matrices, checked("translations", translations, len(matrices), 3)
+    return Pose(matrices, checked("translations", translations, len(matrices), 3))
 
 
 def checked_radius(name: str, value: float) -> float:
@@ -94,4 +187,4 @@ def average_pose(rotations: ArrayLike, translations: ArrayLike) -> Pose:
     matrices, vectors = checked_poses(rotations, translations)
     if len(matrices) == 0:
         raise ValueError("there is no average of zero poses; check that the set has samples first")
-    return nearest_rotation(matrices.mean(axis=0)), vectors.mean(axis=0)
+    return Pose(nearest_rotation(matrices.mean(axis=0)), vectors.mean(axis=0))

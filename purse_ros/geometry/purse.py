@@ -83,12 +83,12 @@ class Purse:
         The ratios are each keypoint's Mahalanobis distance, and the angle and the distance over the cut's.
         A pose that puts a keypoint behind the camera has margin -inf.
         """
-        matrices, vectors = checked_poses(rotations, translations)
-        margins = np.empty(len(matrices))
+        poses = checked_poses(rotations, translations)
+        margins = np.empty(poses.size)
         step = max(1, _PROJECTIONS_AT_ONCE // (len(self.points) * len(self.symmetries)))
-        for start in range(0, len(matrices), step):
+        for start in range(0, poses.size, step):
             part = slice(start, start + step)
-            ratios = self._base.ratios(*copies(matrices[part], vectors[part], self.symmetries))
+            ratios = self._base.ratios(*copies(poses.at(part), self.symmetries))
             margins[part] = 1 - ratios.min(axis=-1)
         return margins
 
@@ -120,7 +120,7 @@ class Purse:
         This understates the set. Use `bounds` for a size that holds.
         """
         poses = checked_poses(*samples)
-        if len(poses[0]) == 0:
+        if not poses.size:
             raise ValueError("zero samples have no size; check that the set has samples first")
         angles, distances = errors_modulo(poses, checked_pose(rotation, translation), self.symmetries)
         return ApproximateSize(float(angles.max()), float(distances.max()))

@@ -24,16 +24,15 @@ def checked_symmetries(symmetries: ArrayLike | None) -> Array:
     return transforms
 
 
-def copies(rotations: Array, translations: Array, symmetries: Array) -> Pose:
+def copies(poses: Pose, symmetries: Array) -> Pose:
     """Each pose composed with each symmetry: (..., S, 3, 3) and (..., S, 3)."""
-    moved = np.tensordot(rotations, symmetries[:, :3], (-1, 1)).swapaxes(-2, -3)
-    return moved[..., :3], moved[..., 3] + translations[..., None, :]
+    moved = np.tensordot(poses.rotation, symmetries[:, :3], (-1, 1)).swapaxes(-2, -3)
+    return Pose(moved[..., :3], moved[..., 3] + poses.translation[..., None, :])
 
 
 def errors_of_copies(poses: Pose, reference: Pose, symmetries: Array) -> tuple[Array, Array]:
     """The angle and the distance (..., S) from each symmetric copy of each pose to `reference`."""
-    rotations, translations = copies(*poses, symmetries)
-    return angle_between(reference[0], rotations), np.linalg.norm(translations - reference[1], axis=-1)
+    return reference.gap_to(copies(poses, symmetries), np.zeros(3))
 
 
 def errors_modulo(poses: Pose, reference: Pose, symmetries: Array) -> tuple[Array, Array]:

@@ -78,13 +78,13 @@ class Board:
         pixels = corners.reshape(-1, 2).astype(float)
         if not (fit := fit_pose(points, pixels, np.tile(np.eye(2), (len(points), 1, 1)), camera.matrix)):
             return None
-        errors = project(points, fit.rotation, fit.translation, camera.matrix) - pixels
+        errors = project(points, *fit.pose, camera.matrix) - pixels
         noise = float(np.sqrt((errors**2).sum() / (errors.size - 6)))
-        carry = lever(fit.rotation @ (self.center - points.mean(axis=0)))
+        carry = lever(fit.pose.rotation @ (self.center - points.mean(axis=0)))
         covariance = max(noise, _LEAST_NOISE) ** 2 * carry @ fit.covariance @ carry.T
         if noise > _MOST_NOISE or covariance[:3, :3].trace() > _MOST_TILT_DEVIATION**2:
             return None
-        return PoseFit(fit.rotation, fit.translation + camera.position, covariance, noise)
+        return PoseFit(fit.pose.shifted(camera.position), covariance, noise)
 
 
 def lever(arm: np.ndarray) -> np.ndarray:

@@ -8,15 +8,15 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from purse_ros.bundle import ObjectModel
 from purse_ros.datasets.frame import Frame
-from purse_ros.evaluation.picture import data_url
-from purse_ros.geometry import Camera
+from purse_ros.geometry import Camera, Pose
 from purse_ros.geometry.camera import project
-from purse_ros.labelling.multi_view import PointSightings, Solution, as_matrix, projection, solve
+from purse_ros.labelling.multi_view import PointSightings, Solution, projection, solve
+from purse_ros.objects.model import ObjectModel
 from purse_ros.objects.raster import DepthBuffer
 from purse_ros.support.files import reading_yaml
 from purse_ros.support.pages import write_page
+from purse_ros.support.pictures import data_url
 
 _LEAST_POINTS, _MOST_MARKS = 4, 1000
 _FARTHEST_MARK = 0.01  # from where the fitted pose puts it, as a share of the focal length
@@ -69,25 +69,25 @@ def _numbers(values: Any, count: int, what: str) -> np.ndarray:
     return np.array(values, float)
 
 
-def fit_marks(model: ObjectModel, marks: list[Mark], views: dict[int, tuple[Frame, np.ndarray]]) -> Solution:
+def fit_marks(model: ObjectModel, marks: list[Mark], views: dict[int, tuple[Frame, Pose]]) -> Solution:
     """`views` has each marked frame, with the scene's pose in it."""
-    sights = PointSightings(
+    sightings = PointSightings(
         np.array([mark.point for mark in marks]),
         np.array([_ideal(views[mark.frame][0].camera, mark.pixel) for mark in marks]),
         np.array([projection(*views[mark.frame]) for mark in marks]),
         np.array([mark.group for mark in marks]),
     )
     # Start from the rigid motion that takes the points to where their rays meet.
-    parts = [sights.subset(sights.groups == group) for group in np.unique(sights.groups)]
+    parts = [sightings.subset(sightings.groups == group) for group in np.unique(sightings.groups)]
     points, places = (
         np.array([part.points[0] for part in parts]),
         np.array([_meeting(part) for part in parts]),
     )
-    turn = Rotation.align_vectors(places - places.mean(axis=0), points - points.mean(axis=0))[0].as_matrix()
+    turn = Rotation.align_vectors(places - places.mean(axis=0), points - points.mean(axis=0))[0].Pose()
     solution = solve(
-        model.name, sights, as_matrix(turn, places.mean(axis=0) - turn @ points.mean(axis=0)), model.center
+        model.name, sightings, Pose(turn, places.mean(axis=0) - turn @ points.mean(axis=0)), model.center
     )
-    errors = np.linalg.norm(sights.errors(solution.pose), axis=1)
+    errors = np.linalg.norm(sightings.errors(solution.pose), axis=1)
     worst = marks[errors.argmax()]
     if errors.max() > _FARTHEST_MARK * views[worst.frame][0].camera.matrix[0, 0]:
         raise ValueError(
@@ -97,8 +97,10 @@ def fit_marks(model: ObjectModel, marks: list[Mark], views: dict[int, tuple[Fram
     return solution
 
 
-def _meeting(sights: PointSightings) -> np.ndarray:
-    rows = (sights.pixels[:, :, None] * sights.projections[:, 2:] - sights.projections[:, :2]).reshape(-1, 4)
+def _meeting(sightings: PointSightings) -> np.ndarray:
+    rows = (
+        sightings.pixels[:, :, None] * sightings.projections[:, 2:] - sightings.projections[:, :2]
+    ).reshape(-1, 4)
     return np.linalg.lstsq(rows[:, :3], -rows[:, 3], rcond=None)[0]
 
 
@@ -130,12 +132,12 @@ def _model_views(model: ObjectModel) -> list[tuple[str, list[list[float]]]]:
     normals = np.cross(sides[:, 0], sides[:, 1])
     normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-20
     for around, down in ((30, 120), (120, 120), (210, 120), (300, 120), (60, 50), (240, 50)):
-        rotation = Rotation.from_euler("zx", [around, down], degrees=True).as_matrix()
+        rotation = Rotation.from_euler("zx", [around, down], degrees=True).Pose()
         translation = (0, 0, 3 * model.diameter) - rotation @ (
             model.hull.min(axis=0) + model.hull.max(axis=0)
         ) / 2
         buffer = DepthBuffer(matrix, _VIEW_SIDE, _VIEW_SIDE)
-        depths = buffer.add(model.vertices, model.faces, as_matrix(rotation, translation))[:, 2]
+        depths = buffer.add(model.vertices, model.faces, Pose(rotation, translation).as_matrix())[:, 2]
         shade = 60 + 170 * abs(normals @ rotation.T @ (0.25, 0.45, 0.86))
         grey = np.where(buffer.owner == 0, shade[buffer.face], 255).astype(np.uint8)
         pixels = project(model.vertices, rotation, translation, matrix)

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from purse_ros.bundle import ObjectModel
+from purse_ros.conformal.scores import LabelError
 from purse_ros.datasets.bags.bag import Bag
-from purse_ros.datasets.frame import Frame, LabelError
+from purse_ros.datasets.contact_sheet import evenly_spaced
+from purse_ros.datasets.frame import Frame
 from purse_ros.datasets.labels_file import StillObject
-from purse_ros.evaluation.picture import evenly_spaced
+from purse_ros.geometry import Pose
 from purse_ros.labelling.board import Board, lever
-from purse_ros.labelling.multi_view import Solution, as_matrix
+from purse_ros.labelling.multi_view import Solution
+from purse_ros.objects.model import ObjectModel
 from purse_ros.support.progress import progress
 
 # No residual shows a misprinted board, or a poor calibration of the lens or the arm.
@@ -28,12 +30,10 @@ class StillRecording:
             self._fits = {
                 f.location.image: fit for f in progress(bag, "board", "frame") if (fit := board.locate(f))
             }
-            self.poses = {
-                number: as_matrix(fit.rotation, fit.translation) for number, fit in self._fits.items()
-            }
+            self.poses = {number: fit.pose for number, fit in self._fits.items()}
         else:
-            pairs = zip(self._numbers, bag.scene_poses, strict=True)
-            self.poses = {number: pose for number, pose in pairs if np.isfinite(pose).all()}
+            pairs = zip(self._numbers, bag.scene_poses.unstack(), strict=True)
+            self.poses = {number: pose for number, pose in pairs if pose.is_known}
         if not self.poses:
             raise ValueError(
                 f"{bag.path}: the board is not seen well in any frame. Check --board (columns first), --dictionary "
@@ -46,7 +46,7 @@ class StillRecording:
             name = f"a {board.columns}x{board.rows} ChArUco board of {board.square:g} m squares"
             self._motion = {"motion": name, "board_residual_pixels": round(residual, 3)}
 
-    def views(self, numbers: list[int]) -> Iterator[tuple[Frame, np.ndarray]]:
+    def views(self, numbers: list[int]) -> Iterator[tuple[Frame, Pose]]:
         """Frames by their numbers, each with the scene's pose in it."""
         for number in set(numbers).difference(self.poses):
             raise ValueError(
@@ -55,13 +55,13 @@ class StillRecording:
         for frame in self._bag.frames(np.searchsorted(self._numbers, numbers).tolist()):
             yield frame, self.poses[frame.location.image]
 
-    def some(self, count: int) -> Iterator[tuple[Frame, np.ndarray]]:
+    def some(self, count: int) -> Iterator[tuple[Frame, Pose]]:
         return self.views(evenly_spaced(list(self.poses), count))
 
-    def standing(
+    def still_object(
         self, model: ObjectModel, solution: Solution, method: str, stated: LabelError | None
     ) -> StillObject:
-        found = np.add(solution.error, self._board_error(solution.pose[:3] @ np.append(model.center, 1)))
+        found = np.add(solution.error, self._board_error(solution.pose.apply(model.center)))
         origin = {
             **self._motion,
             "pose": method,
@@ -80,6 +80,6 @@ class StillRecording:
             return np.zeros(2)
         variances = []
         for fit in self._fits.values():
-            carry = lever(fit.rotation @ (place - self._board.center))
+            carry = lever(fit.pose.rotation @ (place - self._board.center))
             variances.append((carry @ fit.covariance @ carry.T).diagonal().reshape(2, 3).sum(axis=1))
         return 2 * np.sqrt(np.quantile(variances, 0.95, axis=0))

@@ -1,7 +1,7 @@
 """An estimator for a stream of frames, which notices when they stop being like the calibration's."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import tee
 from typing import NamedTuple
@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from purse_ros.conformal.calibration import Guarantee
 from purse_ros.conformal.drift import DriftAlarm
 from purse_ros.conformal.online import next_growth
+from purse_ros.conformal.rule import Guarantee
 from purse_ros.conformal.thresholds import coverage_quantile, rank
 from purse_ros.estimate import Estimate
 from purse_ros.estimator import Estimator
@@ -19,6 +19,7 @@ from purse_ros.geometry import Camera
 from purse_ros.geometry.poses import Pose
 from purse_ros.monitor.features import drift_features
 from purse_ros.monitor.novelty import Novelty
+from purse_ros.perception.observation import Observation
 from purse_ros.perception.prediction import Prediction
 
 _UNLUCKY_CALIBRATIONS = 1e-5  # the share whose miss rate is above what the alarm allows
@@ -32,6 +33,16 @@ class _Made(NamedTuple):
     alarm: DriftAlarm | None  # that took this as a distinct view
 
 
+class PendingFrame(NamedTuple):
+    """A frame whose predictions are known, and whose sets are still being made."""
+
+    observation: Observation
+    predictions: list[Prediction]
+    estimates: Iterator[Estimate]
+    growth: dict[str, float]
+    alarm: DriftAlarm | None  # as it was when the frame began
+
+
 class Monitor:
     """`false_alarms` is the drift alarm's rate an hour; zero turns it off.
 
@@ -40,9 +51,8 @@ class Monitor:
 
     def __init__(self, estimator: Estimator, false_alarms: float = 1e-4) -> None:
         self.estimator, self.false_alarms = estimator, false_alarms
-        self.growth = {
-            model.name: 1.0 for model in estimator.bundle.objects
-        }  # of each threshold, from labels
+        # The factor on each object's threshold, which labels have taught.
+        self.growth = {model.name: 1.0 for model in estimator.bundle.objects}
         self.labelled: Counter[str] = Counter()
         self.missed = dict.fromkeys(self.growth, 0.0)
         self._made: WeakKeyDictionary[Estimate, _Made] = WeakKeyDictionary()
@@ -51,8 +61,8 @@ class Monitor:
     def reset(self) -> None:
         """Put the promise back in force, and forget every view since calibration. What labels taught stays."""
         events = [f"{name}/{event}" for name in self.growth for event in ("empty", "missed")]
-        signs = self.estimator.calibration.signs
-        self.alarm = DriftAlarm(signs, events, self.false_alarms) if self.false_alarms else None
+        features = self.estimator.calibration.drift_features
+        self.alarm = DriftAlarm(features, events, self.false_alarms) if self.false_alarms else None
         self._novelty, self.views = Novelty(), 0
 
     @property
@@ -61,37 +71,37 @@ class Monitor:
         return cause and f"the drift alarm rang on {cause}: the frames are not like the calibration's"
 
     def __call__(self, rgb: np.ndarray, camera: Camera) -> list[Estimate]:
-        return self.begin(rgb, camera, self.estimator.predict(rgb, camera))()
+        observation = Observation(rgb, camera)
+        return self.finish(self.begin(observation, self.estimator.pipeline(observation)))
 
-    def begin(
-        self, rgb: np.ndarray, camera: Camera, predictions: Iterable[Prediction]
-    ) -> Callable[[], list[Estimate]]:
-        """Wait for the predictions. The result waits for their sets, and frames must call it in their order."""
-        estimator, alarm, growth = self.estimator, self.alarm, dict(self.growth)
-        coming, kept = tee(predictions)
-        sets, seen = estimator.estimates(coming, camera, growth), list(kept)
+    def begin(self, observation: Observation, predictions: Iterable[Prediction]) -> PendingFrame:
+        """Wait for the predictions, and start on their sets. Several frames may be begun at once."""
+        (coming, kept), alarm, growth = tee(predictions), self.alarm, dict(self.growth)
+        estimates = self.estimator.estimates(coming, observation.camera, growth)
+        return PendingFrame(observation, list(kept), estimates, growth, alarm)
 
-        def finish() -> list[Estimate]:
-            new: set[str] = set()
-            if alarm and seen and not (alarm.cause or estimator.void_reason(camera)):
-                new = self._watch(alarm, rgb, seen)
-            estimates = list(sets)
-            for name in sorted(new):
-                assert alarm
-                own = [each for each in estimates if each.name == name]
-                chance = self._most_misses(own[0].guarantee)
-                alarm.see_event(f"{name}/empty", all(each.empty for each in own), chance)
-            estimates = [replace(each, guarantee=self.qualified(each.guarantee)) for each in estimates]
-            for each in estimates:
-                self._made[each] = _Made(
-                    self.labelled[each.name], growth[each.name], alarm if each.name in new else None
-                )
-            return estimates
-
-        return finish
-
-    def qualified(self, guarantee: Guarantee) -> Guarantee:
-        return replace(guarantee, void_reason=guarantee.void_reason or self.void_reason)
+    def finish(self, frame: PendingFrame) -> list[Estimate]:
+        """Show the frame to the alarm, and wait for its sets. Frames must be finished in their order."""
+        alarm, new = frame.alarm, set[str]()
+        if (
+            alarm
+            and frame.predictions
+            and not (alarm.cause or self.estimator.void_reason(frame.observation.camera))
+        ):
+            new = self._watch(alarm, frame.observation.rgb, frame.predictions)
+        estimates = list(frame.estimates)
+        for name in sorted(new):
+            assert alarm
+            own = [each for each in estimates if each.name == name]
+            alarm.see_event(
+                f"{name}/empty", all(each.empty for each in own), self._most_misses(own[0].guarantee)
+            )
+        estimates = [replace(each, guarantee=each.guarantee.voided(self.void_reason)) for each in estimates]
+        for each in estimates:
+            self._made[each] = _Made(
+                self.labelled[each.name], frame.growth[each.name], alarm if each.name in new else None
+            )
+        return estimates
 
     def _watch(self, alarm: DriftAlarm, rgb: np.ndarray, predictions: list[Prediction]) -> set[str]:
         """The objects that are seen anew. The alarm is shown them, and the whole frame if they are half of all."""
@@ -99,8 +109,8 @@ class Monitor:
             return new
         self.views += 1
         owners = new | {""} if 2 * len(new) >= len({seen.model.name for seen in predictions}) else new
-        signs = drift_features(rgb, predictions)
-        alarm.see({name: value for name, value in signs.items() if name.rpartition("/")[0] in owners})
+        features = drift_features(rgb, predictions)
+        alarm.see({name: value for name, value in features.items() if name.rpartition("/")[0] in owners})
         return new
 
     def learn(self, estimates: list[Estimate], truths: Pose) -> None:

@@ -32,10 +32,10 @@ class Novelty:
         small = cv2.resize(grey, _THUMBNAIL.tolist(), interpolation=cv2.INTER_AREA).astype(np.float32)
         picture, names = small / (small.mean() + 5), set()
         for name, seen in surest(predictions).items():
-            viewpoint = -seen.fit.rotation.T @ seen.fit.translation - seen.model.center
+            viewpoint = seen.pose.inverse().translation - seen.model.center
             moves = (np.linalg.norm(viewpoint - earlier) for earlier in self._viewpoints[name])
             has_moved = min(moves, default=np.inf) > _LEAST_MOVE * np.linalg.norm(viewpoint)
-            if has_moved and self._has_changed(picture, seen.reading.ellipses.centers / grey.shape[::-1]):
+            if has_moved and self._has_changed(picture, seen.peaks / grey.shape[::-1]):
                 self._viewpoints[name].append(viewpoint)
                 names.add(name)
         if names:

@@ -1,4 +1,4 @@
-"""The detector and the keypoint network."""
+"""The detector, the keypoint network and the matcher: their inputs, layers and outputs."""
 
 import os
 

@@ -6,10 +6,7 @@ import numpy as np
 from numba import njit
 
 from purse_ros.networks.grid import BOX_UNIT, CELL_OFFSET, STRIDE
-
-_MIN_PROBABILITY = 0.1
-_MAX_VOTERS = 2000
-_SAME_OBJECT = 0.3  # Votes agree when their centres are within this share of the side.
+from purse_ros.settings import DetectionSettings
 
 
 class Candidate(NamedTuple):
@@ -22,26 +19,39 @@ def bounding_square(pixels: np.ndarray) -> np.ndarray:
     return np.append((low + high) / 2, (high - low).max())
 
 
-def elect_boxes(probabilities: np.ndarray, votes: np.ndarray, count: int) -> list[Candidate]:
-    """Up to `count` boxes for one object, from its probabilities (h,w) and the cells' votes (3,h,w)."""
-    rows, columns = np.nonzero(probabilities > _MIN_PROBABILITY)
-    surest = np.argsort(-probabilities[rows, columns], kind="stable")[:_MAX_VOTERS]
+def elect_boxes(probabilities: np.ndarray, votes: np.ndarray, settings: DetectionSettings) -> list[Candidate]:
+    """The boxes for one object, from its probabilities (h,w) and the cells' votes (3,h,w)."""
+    rows, columns = np.nonzero(probabilities > settings.min_probability)
+    surest = np.argsort(-probabilities[rows, columns], kind="stable")[: settings.max_voters]
     rows, columns = rows[surest], columns[surest]
     dx, dy, log_side = votes[:, rows, columns].astype(float)
     x, y = columns * STRIDE + CELL_OFFSET + BOX_UNIT * dx, rows * STRIDE + CELL_OFFSET + BOX_UNIT * dy
     weights = probabilities[rows, columns].astype(float) ** 2
-    elected = _elect(x, y, BOX_UNIT * np.exp(log_side.clip(-2, 2)), weights, count)
+    sides, radii = (
+        BOX_UNIT * np.exp(log_side.clip(-2, 2)),
+        (settings.agreement_radius, settings.suppression_radius),
+    )
+    elected = _elect(x, y, sides, weights, settings.max_boxes, *radii, settings.min_probability**2)
     return [Candidate(row[:3], float(row[3] / (1 + (row[2] / STRIDE) ** 2))) for row in elected]
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _elect(x: np.ndarray, y: np.ndarray, sides: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+def _elect(
+    x: np.ndarray,
+    y: np.ndarray,
+    sides: np.ndarray,
+    weights: np.ndarray,
+    count: int,
+    agreement: float,
+    suppression: float,
+    least_weight: float,
+) -> np.ndarray:
     """Rows of a box and its voters' weight. The vote that most others agree with wins, and its voters retire."""
-    elected, reaches, backing = np.zeros((count, 4)), _SAME_OBJECT * sides, np.zeros(len(x))
+    elected, reaches, backing = np.zeros((count, 4)), agreement * sides, np.zeros(len(x))
     for j in range(len(x)):
         _back(backing, x, y, reaches, j, weights[j])
     for number in range(count):
-        if not len(x) or backing.max() < _MIN_PROBABILITY**2 / 2:  # Less than one voter is rounding.
+        if not len(x) or backing.max() < least_weight / 2:  # What is left is rounding error.
             return elected[:number]
         best, box = backing.argmax(), elected[number]
         most = backing[best]
@@ -51,7 +61,7 @@ def _elect(x: np.ndarray, y: np.ndarray, sides: np.ndarray, weights: np.ndarray,
                     box[axis] += value * weights[j] / most
         for j in range(len(x)):
             voted = _near(x[j] - x[best], y[j] - y[best], reaches[best])
-            if weights[j] and (voted or _near(x[j] - box[0], y[j] - box[1], 0.45 * box[2])):
+            if weights[j] and (voted or _near(x[j] - box[0], y[j] - box[1], suppression * box[2])):
                 _back(backing, x, y, reaches, j, -weights[j])
                 weights[j] = 0
     return elected

@@ -1,6 +1,6 @@
 """Crops, taken as if the camera had turned to face the object, so that no lens or place in the frame is special.
 
-A view is the homography (3,3) from a crop's pixels to the frame's.
+A crop is given by its warp: the homography (3,3) from a crop's pixels to the frame's.
 """
 
 import math
@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from numba import njit
 
-from purse_ros.bundle import NetworkSettings
+from purse_ros.settings import NetworkSettings
 
 _EDGE_MIDPOINTS = np.array([[-0.5, 0], [0.5, 0], [0, -0.5], [0, 0.5]])
 
@@ -43,31 +43,31 @@ def camera_of_points(points: np.ndarray, size: int, padding: float) -> tuple[np.
     return np.array(((focal, 0.0, u), (0.0, focal, v), (0.0, 0.0, 1.0))), turn
 
 
-def crop_of_camera(intrinsics: np.ndarray, turn: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+def warp_of_camera(intrinsics: np.ndarray, turn: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return matrix @ turn @ cv2.invert(intrinsics)[1]
 
 
-def crop_of_points(points: np.ndarray, matrix: np.ndarray, settings: NetworkSettings) -> np.ndarray:
-    return crop_of_camera(*camera_of_points(points, settings.crop_size, float(settings.crop_padding)), matrix)
+def warp_of_points(points: np.ndarray, matrix: np.ndarray, settings: NetworkSettings) -> np.ndarray:
+    return warp_of_camera(*camera_of_points(points, settings.crop_size, float(settings.crop_padding)), matrix)
 
 
-def crop_of_box(box: np.ndarray, matrix: np.ndarray, settings: NetworkSettings) -> np.ndarray:
+def warp_of_box(box: np.ndarray, matrix: np.ndarray, settings: NetworkSettings) -> np.ndarray:
     pixels = np.column_stack([box[:2] + box[2] * _EDGE_MIDPOINTS, np.ones(4)])
-    return crop_of_points(pixels @ cv2.invert(matrix)[1].T, matrix, settings)
+    return warp_of_points(pixels @ cv2.invert(matrix)[1].T, matrix, settings)
 
 
-def to_frame(view: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def to_frame(warp: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where crop pixels (N,2) lie in the frame, and the map's Jacobians (N,2,2) there."""
-    rays = pixels @ view[:, :2].T + view[:, 2]
+    rays = pixels @ warp[:, :2].T + warp[:, 2]
     mapped = rays[:, :2] / rays[:, 2:]
-    return mapped, (view[:2, :2] - mapped[:, :, None] * view[2, :2]) / rays[:, 2, None, None]
+    return mapped, (warp[:2, :2] - mapped[:, :, None] * warp[2, :2]) / rays[:, 2, None, None]
 
 
-def level_of(view: np.ndarray, width: int) -> int:
+def level_of(warp: np.ndarray, width: int) -> int:
     """How often a frame is halved for this crop, so that a crop of a large object does not alias."""
-    a, b, c = view[2]
+    a, b, c = warp[2]
     # What the crop's middle pixel covers of the frame.
-    area = abs(cv2.determinant(view) / ((a + b) * (width - 1) / 2 + c) ** 3)
+    area = abs(cv2.determinant(warp) / ((a + b) * (width - 1) / 2 + c) ** 3)
     return int(min(math.log2(max(area, 1.0)) / 2 + 0.2, 6))
 
 
@@ -92,16 +92,16 @@ class Pyramid:
                 image = cv2.resize(image, step, interpolation=cv2.INTER_AREA)
             yield image[None]
 
-    def crops(self, views: Sequence[np.ndarray], size: int) -> Any:
-        return [self.crop(view, size) for view in views]
+    def crops(self, warps: Sequence[np.ndarray], size: int) -> Any:
+        return [self.crop(warp, size) for warp in warps]
 
-    def crop(self, view: np.ndarray, size: int | tuple[int, int]) -> np.ndarray:
+    def crop(self, warp: np.ndarray, size: int | tuple[int, int]) -> np.ndarray:
         """`size` is a square's side, or a width and a height."""
         width, height = (size, size) if isinstance(size, int) else size
-        level = level_of(view, width)
-        warp = view * [[1], [1], [2**level]]
+        level = level_of(warp, width)
+        scaled = warp * [[1], [1], [2**level]]
         return cv2.warpPerspective(
-            self._level(level), warp, (width, height), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+            self._level(level), scaled, (width, height), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         )
 
     def _level(self, level: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The three passes that inference makes through the networks, each from pixels to a few numbers.
+"""The three graphs that inference runs, each a network with its decoding, from pixels to a few numbers.
 
 This is their only definition. PyTorch runs it as it is, and `purse train` exports it for ONNX Runtime.
 """
@@ -51,8 +51,8 @@ class _Match(nn.Module):
 
 def load_graphs(networks: dict[str, bytes]) -> dict[str, nn.Module]:
     """Those that a bundle's networks allow, in float32 on the CPU."""
-    passes: dict[str, nn.Module] = {MATCH: _Match(Matcher.from_safetensors(networks[MATCHER]))}
+    graphs: dict[str, nn.Module] = {MATCH: _Match(Matcher.from_safetensors(networks[MATCHER]))}
     if WEIGHTS in networks:
         network = PoseNetwork.from_safetensors(networks[WEIGHTS])
-        passes |= {DETECT: _Detect(network.detector), READ: _Read(network)}
-    return {name: module.eval() for name, module in passes.items()}
+        graphs |= {DETECT: _Detect(network.detector), READ: _Read(network)}
+    return {name: module.eval() for name, module in graphs.items()}

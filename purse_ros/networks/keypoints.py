@@ -9,12 +9,11 @@ from torch.nn import functional
 
 from purse_ros.networks.layers import Network, add_upsampled, conv_norm
 
-_CROPS_ONLY = ("task", "crop_", "presence_head")
 _IMAGENET = {"mean": (123.675, 116.28, 103.53), "deviation": (58.395, 57.12, 57.375)}
 
 
 class Widths(NamedTuple):
-    """Channels. A pair is what a stage's blocks pass on, and what they have inside."""
+    """Channels. A pair is those of a stage's output, and those inside its blocks."""
 
     stem: tuple[int, int]
     fine: tuple[int, int]
@@ -143,7 +142,6 @@ class PoseNetwork(_Trunk, Network):
 
     @classmethod
     def from_state(cls, state: Mapping[str, Tensor]) -> "PoseNetwork":
-        state = with_own_detector(state)
         objects, outputs, _ = state["crop_bias"].shape
         network = cls(objects, (outputs // 4 - 5) // 3, Widths.of(state, "detector."))
         network.load_state_dict(state)
@@ -162,13 +160,3 @@ class PoseNetwork(_Trunk, Network):
         return CropOutput(
             3 * heatmaps, presence, mask[:, 0], coordinates, spread[:, 0], votes.unflatten(1, (-1, 2))
         )
-
-
-def with_own_detector(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """In a bundle of format 2, the keypoint network is also the detector, as its last task."""
-    if "frame_head.weight" not in state:
-        return dict(state)
-    shared = {f"detector.{name}": value for name, value in state.items() if not name.startswith(_CROPS_ONLY)}
-    shared["detector.from_context.1.bias"] = state["from_context.1.bias"] + state["task"][-1].flatten()
-    own = {name: value for name, value in state.items() if not name.startswith("frame_head")}
-    return {**own, **shared, "task": state["task"][:-1]}

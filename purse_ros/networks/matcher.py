@@ -63,6 +63,7 @@ def _similarities(first: Tensor, second: Tensor) -> Tensor:
 class Matcher(Network):
     def __init__(self) -> None:
         super().__init__()
+        # Stored weights know the template's encoder by the name `sketch`.
         self.crop, self.sketch = _Encoder(3), _Encoder(8)
         self.from_fine = conv_norm(_WINDOW**2 + 64, 48, 1)
         self.from_coarse = conv_norm(_WINDOW**2 + 96, 64, 1)

@@ -6,11 +6,10 @@ import numpy as np
 from numba import njit
 from scipy.spatial.transform import Rotation
 
+from purse_ros.geometry import Pose
 from purse_ros.networks.grid import STRIDE
 from purse_ros.objects.mesh import Mesh
 from purse_ros.objects.renderer import PLAIN, Canvas, Finish
-
-SIZE, PADDING = 112, 1.25  # A template's side in pixels, and that over the object's.
 
 
 class Template(NamedTuple):
@@ -19,12 +18,17 @@ class Template(NamedTuple):
     points: np.ndarray  # (h,w,3): the surface point there, in the camera's frame
 
 
-def template(
-    mesh: Mesh, pose: np.ndarray, matrix: np.ndarray, size: int, finish: Finish | None, backs: bool = True
+def draw_template(
+    mesh: Mesh,
+    transform: np.ndarray,
+    matrix: np.ndarray,
+    size: int,
+    finish: Finish | None,
+    backs: bool = True,
 ) -> Template:
-    """With no `finish`, the colours count as unknown."""
+    """`transform` (4,4) maps the mesh into the camera's frame. With no `finish`, the colours count as unknown."""
     canvas = Canvas(matrix, size, size)
-    canvas.draw(mesh, pose, finish or PLAIN, backs)
+    canvas.draw(mesh, transform, finish or PLAIN, backs)
     pixels, colors, normals, _ = canvas.surface(0)
     known = float(finish is not None)
     return Template(*_laid_out(pixels, colors, normals, known, canvas.inverse_depth, canvas.intrinsics))
@@ -34,7 +38,7 @@ def shows_backs(mesh: Mesh) -> bool:
     """Whether the back of a face can be seen from outside, as through a hole or on a part that is inside out."""
     matrix, center = np.array([[144, 0, 23.5], [0, 144, 23.5], [0, 0, 1]]), mesh.bounds.mean(axis=0)
     for turn in (Rotation.from_rotvec([0.3, 0.5, 0.2]) * Rotation.create_group("O")).as_matrix():
-        pose = np.column_stack([turn, (0, 0, 3 * mesh.diagonal) - turn @ center])
+        pose = Pose(turn, (0, 0, 3 * mesh.diagonal) - turn @ center).as_matrix()
         whole, fronts = (Canvas(matrix, 48, 48) for _ in range(2))
         whole.draw(mesh, pose)
         fronts.draw(mesh, pose, backs=False)

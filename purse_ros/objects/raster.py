@@ -16,13 +16,13 @@ class DepthBuffer:
         self._count = 0
 
     def add(
-        self, vertices: np.ndarray, faces: np.ndarray, pose: np.ndarray, backs: bool = True
+        self, vertices: np.ndarray, faces: np.ndarray, transform: np.ndarray, backs: bool = True
     ) -> np.ndarray:
-        """Add float32 vertices and int32 faces under a pose (3,4) or (4,4). Returns the vertices so moved.
+        """Add float32 vertices and int32 faces under an affine `transform` (4,4). Returns the vertices so moved.
 
         Without `backs`, faces that are turned away are left out, which is quicker.
         """
-        points = _transform(vertices, pose.astype(np.float32, order="C"))
+        points = _transform(vertices, transform.astype(np.float32, order="C"))
         _rasterize(
             points, faces, self.intrinsics, self._count, backs, self.inverse_depth, self.owner, self.face
         )

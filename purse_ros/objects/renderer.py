@@ -36,15 +36,15 @@ class Canvas(DepthBuffer):
         super().__init__(camera_matrix, width, height)
         self._drawn: list[tuple[Mesh, np.ndarray, np.ndarray, Finish]] = []
 
-    def draw(self, mesh: Mesh, pose: np.ndarray, finish: Finish = PLAIN, backs: bool = True) -> None:
-        """`pose` (4,4) maps the mesh into the camera's frame, and may scale it."""
-        points = self.add(mesh.vertices, mesh.faces, pose, backs)
-        self._drawn.append((mesh, pose, points, finish))
+    def draw(self, mesh: Mesh, transform: np.ndarray, finish: Finish = PLAIN, backs: bool = True) -> None:
+        """`transform` (4,4) maps the mesh into the camera's frame, and may scale it."""
+        points = self.add(mesh.vertices, mesh.faces, transform, backs)
+        self._drawn.append((mesh, transform, points, finish))
 
     def surface(self, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The flat indices of the pixels that show a drawn mesh, and their colours, normals and rays (N,3)."""
-        mesh, pose, points, finish = self._drawn[index]
-        inverse = cv2.invert(pose[:3, :3])[1]
+        mesh, transform, points, finish = self._drawn[index]
+        inverse = cv2.invert(transform[:3, :3])[1]
         pixels, faces, weights, normals, rays = _surface(
             index, self.owner, self.face, self.intrinsics, points, mesh.faces, mesh.corner_normals, inverse
         )
@@ -85,7 +85,7 @@ def _surface(
 ) -> tuple[np.ndarray, ...]:
     """For each pixel that shows the mesh: its flat index, face, barycentric weights, unit normal and unit ray.
 
-    Normals are on the camera's side of the surface, and map by the pose's inverse, transposed.
+    Normals are on the camera's side of the surface, and map by the transform's inverse, transposed.
     """
     count, k = np.count_nonzero(owner == index), np.uint64(0)
     pixels, hits = np.empty(count, np.int64), np.empty(count, np.int64)

@@ -3,13 +3,15 @@
 import cv2
 import numpy as np
 
-_LEAST_PEAK, _MOST_GAIN = 128, 16
+from purse_ros.settings import ExposureSettings
 
 
-def brightened(rgb: np.ndarray) -> np.ndarray:
-    """Scaled until its brightest patch is half white. A patch is small, so a lit object on black is left alone."""
-    sparse = cv2.resize(rgb, (160, 120), interpolation=cv2.INTER_NEAREST)
+def brightened(rgb: np.ndarray, settings: ExposureSettings) -> np.ndarray:
+    """The brightest patch sets the gain. A patch is small, so a lit object on black is left alone."""
+    patches, least = np.array([settings.patch_columns, settings.patch_rows]), settings.least_peak
+    sparse = cv2.resize(rgb, (settings.samples_per_patch * patches).tolist(), interpolation=cv2.INTER_NEAREST)
     peak = max(
-        int(cv2.resize(sparse, (40, 30), interpolation=cv2.INTER_AREA).max()), _LEAST_PEAK // _MOST_GAIN
+        int(cv2.resize(sparse, patches.tolist(), interpolation=cv2.INTER_AREA).max()),
+        least / settings.max_gain,
     )
-    return cv2.convertScaleAbs(rgb, alpha=_LEAST_PEAK / peak) if peak < _LEAST_PEAK else rgb
+    return cv2.convertScaleAbs(rgb, alpha=least / peak) if peak < least else rgb

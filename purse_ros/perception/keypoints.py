@@ -1,43 +1,81 @@
-"""What a network makes of one view of one object."""
+"""A keypoint network's output for one crop, as ellipses in the frame's pixels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from purse_ros.bundle import READ, Bundle
 from purse_ros.conformal.scores import Ellipses
-from purse_ros.networks.crops import to_frame
+from purse_ros.networks.crops import Pyramid, to_frame
+from purse_ros.networks.engines.engine import Engine
 from purse_ros.networks.votes import decode_votes
+from purse_ros.objects.model import ObjectModel
+from purse_ros.perception.crop_proposals import CropProposal
+from purse_ros.settings import KeypointSettings
 
-_FLOOR = 0.25 * np.eye(2)  # px², which keeps every covariance invertible
 
-
-@dataclass(frozen=True)
-class Reading:
-    """Its sets are in the frame's pixels."""
-
-    index: int
-    view: np.ndarray
-    presence: float | None  # a logit, from a network that gives one
-    keypoints: np.ndarray  # (K,7), from `decode_heatmaps`
-    fields: np.ndarray | None = None  # (1+2K,h,w): the mask's logits, then each keypoint's direction
+@dataclass(frozen=True, eq=False)
+class KeypointPrediction:
+    model: ObjectModel
+    settings: KeypointSettings
+    warp: np.ndarray  # (3,3), from the pixels of `decoded` to the frame's
+    presence: float  # the logit that the crop shows the object; zero from a network with no such output
+    decoded: np.ndarray  # (K,7), from `decode_heatmaps`
+    vote_fields: np.ndarray | None = None  # (1+2K,h,w): the mask's logits, then each keypoint's direction
 
     @cached_property
     def ellipses(self) -> Ellipses:
-        return self._in_frame(Ellipses(self.keypoints[:, :2], self.keypoints[:, 2:6].reshape(-1, 2, 2)))
+        """Each heatmap's peak, and its second moments about that."""
+        return self._in_frame(Ellipses(self.decoded[:, :2], self.decoded[:, 2:6].reshape(-1, 2, 2)))
 
     def balls(self) -> Ellipses:
-        centers, jacobians = to_frame(self.view, self.keypoints[:, :2])
-        squares = np.abs(np.linalg.det(jacobians)) / self.keypoints[:, 6] ** 2
+        """Discs whose radius, in the crop's pixels, is one over the heatmap's peak value."""
+        centers, jacobians = to_frame(self.warp, self.decoded[:, :2])
+        squares = np.abs(np.linalg.det(jacobians)) / self.decoded[:, 6] ** 2
         return Ellipses(centers, squares[:, None, None] * np.eye(2))
 
     def voted_ellipses(self) -> Ellipses:
-        if self.fields is None:
-            raise ValueError("the vote score needs a network that `purse train` made. Choose another score.")
-        mask, votes = self.fields[0], self.fields[1:]
-        return self._in_frame(decode_votes(mask, votes.reshape(-1, 2, *mask.shape)))
+        """The mean and covariance of where the cells' directions cross."""
+        assert self.vote_fields is not None
+        mask, votes = self.vote_fields[0], self.vote_fields[1:]
+        return self._in_frame(decode_votes(mask, votes.reshape(-1, 2, *mask.shape), self.settings))
 
     def _in_frame(self, ellipses: Ellipses) -> Ellipses:
-        centers, jacobians = to_frame(self.view, ellipses.centers)
-        shapes = jacobians @ (ellipses.shapes + _FLOOR) @ jacobians.swapaxes(1, 2)
+        centers, jacobians = to_frame(self.warp, ellipses.centers)
+        floored = ellipses.shapes + self.settings.variance_floor * np.eye(2)
+        shapes = jacobians @ floored @ jacobians.swapaxes(1, 2)
         return Ellipses(centers, (shapes + shapes.swapaxes(1, 2)) / 2)
+
+
+class TrainedKeypoints:
+    """The keypoint network that `purse train` made."""
+
+    def __init__(self, bundle: Bundle, engine: Engine, votes: bool) -> None:
+        """Vote fields are fetched only with `votes`, since they are most of what a GPU would send back."""
+        self._objects, self._settings, self._engine, self._votes = (
+            bundle.objects,
+            bundle.settings,
+            engine,
+            votes,
+        )
+
+    def __call__(self, image: Pyramid, crops: Sequence[CropProposal]) -> list[KeypointPrediction]:
+        pixels = image.crops([crop.warp for crop in crops], self._settings.network.crop_size)
+        indices = [self._objects.index(crop.model) for crop in crops]
+        rows, *fields = self._engine.run(READ, pixels, indices, outputs=1 + self._votes)
+        return [
+            KeypointPrediction(
+                crop.model,
+                self._settings.keypoints,
+                crop.warp,
+                float(row[0]),
+                row[1:].reshape(-1, 7).astype(float),
+                *votes,
+            )
+            for crop, row, *votes in zip(crops, rows, *fields, strict=True)
+        ]
+
+    def warm_up(self, image: Pyramid) -> None:
+        self._engine.warm_up(READ, image.crops([np.eye(3)], self._settings.network.crop_size), [0])

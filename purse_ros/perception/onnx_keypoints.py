@@ -1,19 +1,37 @@
 """A user's own heatmap network, run by ONNX Runtime on the CPU."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 
-from purse_ros.bundle import OnnxSettings
+from purse_ros.bundle import Bundle, OnnxSettings, onnx_file
 from purse_ros.networks.crops import Pyramid
 from purse_ros.networks.engines.int8_engine import open_session
 from purse_ros.networks.grid import CELL_OFFSET, STRIDE
 from purse_ros.networks.heatmaps import decode_heatmaps
-from purse_ros.perception.keypoints import Reading
+from purse_ros.perception.crop_proposals import CropProposal
+from purse_ros.perception.keypoints import KeypointPrediction
+from purse_ros.settings import KeypointSettings
 
 _MAX_SIDE = 2048
-_FLOOR = (
-    0.05  # of a heatmap's peak; regressed heatmaps have noise everywhere, which would swamp their moments
-)
+
+
+class AdoptedKeypoints:
+    """One network for each of the bundle's objects."""
+
+    def __init__(self, bundle: Bundle, feeding: OnnxSettings, threads: int) -> None:
+        self._settings = bundle.settings.keypoints
+        self._networks = {
+            model: OnnxHeatmaps(bundle.networks[onnx_file(index)], feeding, len(model.keypoints), threads)
+            for index, model in enumerate(bundle.objects)
+        }
+
+    def __call__(self, image: Pyramid, crops: Sequence[CropProposal]) -> list[KeypointPrediction]:
+        return [self._networks[crop.model].predict(image, crop, self._settings) for crop in crops]
+
+    def warm_up(self, image: Pyramid) -> None:
+        """Each network ran once as it was opened."""
 
 
 class OnnxHeatmaps:
@@ -40,26 +58,28 @@ class OnnxHeatmaps:
                 "Give one keypoint for each heatmap, and export the heatmaps alone."
             )
 
-    def read(self, frame: Pyramid, index: int, view: np.ndarray, extent: np.ndarray) -> Reading:
-        """`view` maps a picture of `extent` (width, height) pixels into the frame. It is resized to the input."""
-        heatmaps = self._run(frame.crop(view @ _resizing(self._size, extent), tuple(self._size.tolist())))
+    def predict(self, image: Pyramid, crop: CropProposal, settings: KeypointSettings) -> KeypointPrediction:
+        """The crop is resized to the network's input."""
+        extent = np.array(crop.size)
+        heatmaps = self._run(
+            image.crop(crop.warp @ _resizing(self._size, extent), tuple(self._size.tolist()))
+        )
         if not np.isfinite(heatmaps).all():
             raise ValueError("the ONNX network gave heatmaps that are not finite. Check its input's scaling.")
         if not self._settings.logits:
             peaks = heatmaps.max(axis=(2, 3), keepdims=True).clip(min=1e-30)
-            heatmaps = np.log((heatmaps.clip(min=0) / peaks - _FLOOR).clip(min=1e-12))
+            heatmaps = np.log((heatmaps.clip(min=0) / peaks - settings.heatmap_floor).clip(min=1e-12))
         keypoints = decode_heatmaps(torch.from_numpy(heatmaps).double())[0].numpy()
         to_cells = np.array([[1, 0, -CELL_OFFSET], [0, 1, -CELL_OFFSET], [0, 0, STRIDE]]) / STRIDE
-        view = view @ _resizing(np.array(heatmaps.shape[:1:-1]), extent) @ to_cells
-        return Reading(index, view, None, keypoints)
+        warp = crop.warp @ _resizing(np.array(heatmaps.shape[:1:-1]), extent) @ to_cells
+        return KeypointPrediction(crop.model, settings, warp, 0.0, keypoints)
 
     def _run(self, rgb: np.ndarray) -> np.ndarray:
         settings = self._settings
         image = (rgb[..., :: -1 if settings.bgr else 1] / 255 - settings.mean) / settings.deviation
         try:
-            return self._session.run(None, {self._input: image.transpose(2, 0, 1)[None].astype(np.float32)})[
-                0
-            ]
+            batch = image.transpose(2, 0, 1)[None].astype(np.float32)
+            return self._session.run(None, {self._input: batch})[0]
         except Exception as error:
             raise ValueError(
                 f"the ONNX network fails on one image: {' '.join(str(error).split())}"

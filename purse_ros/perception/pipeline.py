@@ -1,6 +1,7 @@
-"""From a frame to keypoints and a pose for each object in it. Nothing here depends on ε or on a random draw.
+"""From an observation to a prediction for each instance in it. `estimator.py` takes those on to sets.
 
-The constants were chosen on LM-O's `val` frames, and are part of what a calibration measures.
+The node, calibration, evaluation and labelling all run this one path. Nothing in it depends on ε or on a random
+draw, and every number in it comes from the bundle's settings.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,28 +11,21 @@ from itertools import chain
 import numpy as np
 
 from purse_ros.bundle import Bundle
-from purse_ros.geometry.camera import Camera, project
-from purse_ros.geometry.pnp import PoseFit, fit_pose
+from purse_ros.geometry import Camera
 from purse_ros.networks.crops import Pyramid
 from purse_ros.networks.engines.engine import open_engine, precisions
+from purse_ros.objects.model import ObjectModel
 from purse_ros.perception.exposure import brightened
-from purse_ros.perception.keypoints import Reading
-from purse_ros.perception.prediction import Prediction, predict
-from purse_ros.perception.proposals import Finder, Maps, Place
-from purse_ros.perception.refinement import Refiner, snapped
-from purse_ros.support.threads import parallel_map, pool, thread_count
-
-_FOUND, _SURE = 0.5, 0.9  # the confidences from which there is no look at other places, and no second look
-_LEAST_PRESENCE, _PRESENT = -3.5, 2.0  # A reading is dropped under the first logit, and kept from the second.
-_PRESENCE_GAP = 3.0  # Between the two, it is dropped if another of its object is this much higher.
-_HOPELESS = 0.01  # Under this confidence, a guess is dropped.
-_ROUNDS = 2  # of matching, for a rough pose and again for a fine one. Depth is slow to settle.
-_ROUGH_SHARE = 0.3  # of the confidence that is needed in the end
-_MIN_FURTHER_CONFIDENCE = 0.9  # A wrong set counts against coverage, so a second instance must be plain.
+from purse_ros.perception.hypothesis import Hypothesis
+from purse_ros.perception.observation import Observation
+from purse_ros.perception.prediction import Prediction, confidence_of, predict
+from purse_ros.perception.proposals import Proposals, open_proposer
+from purse_ros.perception.refinement import Refiner
+from purse_ros.support.threads import background_map, thread_count
 
 
-class Predictor:
-    """The result does not depend on the number of threads, and several threads may call it at once."""
+class Pipeline:
+    """Its result does not depend on the number of threads, and several threads may call it at once."""
 
     def __init__(
         self,
@@ -39,125 +33,106 @@ class Predictor:
         device: str | None = None,
         precision: str | None = None,
         threads: int = 0,
-        votes: bool = True,
+        scores: Sequence[str] = (),
     ) -> None:
-        self._objects, self._settings = bundle.objects, bundle.settings
-        self._adopted = bundle.onnx is not None  # A user's network gets the pixels that it was trained on.
-        self.precision, self.threads = precisions(bundle, device, precision)[0], thread_count(threads)
+        """Predictions have a unit set for the default score, and for each of the `scores`."""
+        self.bundle, self.settings, self.scores = (
+            bundle,
+            bundle.settings,
+            list(dict.fromkeys(["pose", *scores])),
+        )
+        self.precision, self.threads = precisions(device, precision)[0], thread_count(threads)
         self.engine = open_engine(bundle, device, self.precision, threads)
+        self.proposer = open_proposer(bundle, self.engine, self.threads, votes="vote" in scores)
+        self.refiner = Refiner(bundle, self.engine)
 
-        # A GPU takes all objects in one batch. On a CPU each object goes its own way, on whichever thread is free.
-        indices, batched = range(len(self._objects)), self.engine.batched
-        self._groups: list[Sequence[int]] = [indices] if batched else [[index] for index in indices]
-        self._finder = Finder(bundle, self.engine, self.threads, votes)
-        self._refiner = Refiner(self.engine, bundle.objects)
+    def __call__(self, observation: Observation) -> Iterator[Prediction]:
+        """The predictions as they are made: object by object, and each object's surest instance first."""
+        image = self.prepare(observation)
+        find = partial(self._find, self.proposer(observation, image), image, observation.camera)
+        # A GPU takes all objects in one batch. On a CPU each object is a task of its own.
+        groups = [self.bundle.objects] if self.engine.batched else [[model] for model in self.bundle.objects]
+        return chain.from_iterable(background_map(self.threads, find, groups))
 
-    def __call__(self, rgb: np.ndarray, camera: Camera) -> list[Prediction]:
-        """Object by object, the surest first."""
-        return list(self.stream(rgb, camera))
+    def prepare(self, observation: Observation) -> Pyramid:
+        """The image as the networks see it: undistorted, brightened if it is dim, and on their device."""
+        return self.engine.frame(
+            brightened(observation.camera.undistort(observation.rgb), self.settings.exposure)
+        )
 
-    def stream(self, rgb: np.ndarray, camera: Camera) -> Iterator[Prediction]:
-        """The same, each as soon as it is known."""
-        rgb = np.ascontiguousarray(rgb)
-        if rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3:
-            raise ValueError(
-                f"an image must be (H,W,3) uint8 RGB, not {rgb.shape} {rgb.dtype}. Convert it first."
+    def _find(
+        self, proposals: Proposals, image: Pyramid, camera: Camera, models: Sequence[ObjectModel]
+    ) -> list[Prediction]:
+        search, refine = self.settings.search, partial(self._refine, image, camera.matrix)
+
+        # Propose poses: by default from the keypoint heatmaps of the detector's boxes. Check each against the image.
+        first = refine(proposals.likely(models))
+
+        # Where that did not find an object, try its less likely boxes.
+        found = {each.model for each in first if each.confidence > search.found}
+        first += refine(proposals.unlikely([model for model in models if model not in found], first))
+        first = self._select(first, rough=True)
+
+        # Where there is doubt, propose again from a crop that is framed on that pose.
+        doubtful = [each for each in first if each.confidence < search.sure]
+        second = refine(
+            proposals.near([(each.model, self.refiner.rounded(each.model, each.pose)) for each in doubtful])
+        )
+
+        # Refine the better pose of each instance once more, and keep those that are confident enough to publish.
+        final = self._select(refine(self._select(first + second, rough=True)), rough=False)
+
+        # Size each score's set from the heatmaps, the fit and the confidence.
+        return [predict(each, camera, self.scores, self.settings.pose_score) for each in final]
+
+    def _refine(self, image: Pyramid, matrix: np.ndarray, hypotheses: list[Hypothesis]) -> list[Hypothesis]:
+        """In each round, the matcher compares a drawing of the mesh with the image, and improves the pose."""
+        refined: list[Hypothesis] = []
+        for _ in range(self.settings.refinement.rounds):
+            matches, refined = (
+                self.refiner(image, [(each.model, each.pose) for each in hypotheses], matrix),
+                [],
             )
-        rgb = camera.undistort(rgb)
-        frame = self.engine.frame(rgb if self._adopted else brightened(rgb))
-        detected = self._finder.detect(frame)
-        follow = partial(self._follow, frame, detected, camera.matrix)
-        return chain.from_iterable(pool("objects", self.threads).map(follow, self._groups))
+            for hypothesis, match in zip(hypotheses, matches, strict=True):
+                if match:
+                    moved = hypothesis._replace(fit=match.fit)
+                    confidence = confidence_of(moved, match.presence, matrix, self.settings.confidence)
+                    refined.append(moved._replace(confidence=confidence))
+            hypotheses = [each for each in refined if each.confidence > self.settings.search.hopeless]
+        return refined
+
+    def _select(self, hypotheses: list[Hypothesis], rough: bool) -> list[Hypothesis]:
+        """The surest hypothesis of each instance, if it is sure enough. A `rough` one may still improve."""
+        search, kept = self.settings.search, list[Hypothesis]()
+        for each in sorted(
+            hypotheses, key=lambda each: (self.bundle.objects.index(each.model), -each.confidence)
+        ):
+            if rivals := [other for other in kept if other.model is each.model]:
+                needed = search.further_instance * (search.further_rough_share if rough else 1)
+            else:
+                needed = self.settings.network.min_confidence * (search.rough_share if rough else 1)
+            if each.confidence >= needed and all(
+                _apart(each, rival) >= search.same_instance for rival in rivals
+            ):
+                kept.append(each)
+        return kept
 
     def frames_at_once(self, instances: int) -> int:
         """Two, where frames with this many instances leave a core idle."""
-        return 2 if max(instances, len(self._objects)) < self.threads and not self.engine.batched else 1
+        return 2 if max(instances, len(self.bundle.objects)) < self.threads and not self.engine.batched else 1
 
-    def warm_up(self, cameras: Sequence[Camera]) -> None:
-        matrix, guesses = np.diag([500.0, 500.0, 1.0]), []
-        for model in self._objects:
-            pixels = project(model.keypoints, np.eye(3), (0, 0, 3 * model.diameter) - model.center, matrix)
-            if fit := fit_pose(model.keypoints, pixels, np.tile(np.eye(2), (len(pixels), 1, 1)), matrix):
-                guesses.append((model, fit))
-        for height, width in {(camera.height, camera.width) for camera in cameras}:
-            frame = self.engine.frame(np.zeros((height, width, 3), np.uint8))
-            self._finder.warm_up(frame)
-            self._refiner.warm_up(frame, guesses)
-
-    def _follow(
-        self, frame: Pyramid, detected: list[Maps], matrix: np.ndarray, indices: Sequence[int]
-    ) -> list[Prediction]:
-        # Read keypoints where an object is likely to be, fit a pose to them, and match the mesh to the frame there.
-        places = [place for index in indices for place in self._finder.places(index, detected, matrix)]
-        first = self._guess(frame, [place for place in places if place.likely], matrix)
-
-        # Where that did not find it, try the less likely places.
-        found = {seen.reading.index for seen in first if seen.confidence > _FOUND}
-        rest = [place for place in places if not place.likely and place.which not in found]
-        first = self._best(first + self._guess(frame, rest, matrix, first), _ROUGH_SHARE)
-
-        # Where there is doubt, read again with the crop framed on that pose, which may give a better one.
-        doubtful = [seen for seen in first if seen.confidence < _SURE]
-        poses = [(seen.reading.index, snapped(seen.model, seen.fit)) for seen in doubtful]
-        second = self._guess(frame, self._finder.reframed(poses, matrix), matrix)
-
-        # Sharpen the better of the two.
-        chosen = [(seen.reading, seen.fit) for seen in self._best(first + second, _ROUGH_SHARE)]
-        return self._best(self._refine(frame, chosen, matrix), 1.0)
-
-    def _guess(
-        self, frame: Pyramid, places: list[Place], matrix: np.ndarray, rivals: Sequence[Prediction] = ()
-    ) -> list[Prediction]:
-        readings = self._finder.read(frame, places)
-        others = readings + [seen.reading for seen in rivals]
-        readings = [each for each in readings if _promising(each, others)]
-
-        def fit_of(reading: Reading) -> PoseFit | None:
-            centers, shapes = reading.ellipses
-            return fit_pose(self._objects[reading.index].keypoints, centers, shapes, matrix)
-
-        fits = parallel_map(self.engine.guess_threads, fit_of, readings)
-        guesses = [(reading, fit) for reading, fit in zip(readings, fits, strict=True) if fit]
-        return self._refine(frame, guesses, matrix)
-
-    def _refine(
-        self, frame: Pyramid, guesses: list[tuple[Reading, PoseFit]], matrix: np.ndarray
-    ) -> list[Prediction]:
-        predictions: list[Prediction] = []
-        for _ in range(_ROUNDS):
-            matches = self._refiner(
-                frame, [(self._objects[each.index], fit) for each, fit in guesses], matrix
-            )
-            predictions = [
-                predict(self._objects[reading.index], matrix, reading, match)
-                for (reading, _), match in zip(guesses, matches, strict=True)
-                if match
-            ]
-            guesses = [(seen.reading, seen.fit) for seen in predictions if seen.confidence > _HOPELESS]
-        return predictions
-
-    def _best(self, predictions: list[Prediction], share: float) -> list[Prediction]:
-        """Each object's surest prediction, and those others that clearly show another instance."""
-        kept: list[Prediction] = []
-        for seen in sorted(predictions, key=lambda each: (each.reading.index, -each.confidence)):
-            rivals = [other for other in kept if other.model is seen.model]
-            needed = (
-                _MIN_FURTHER_CONFIDENCE * share**0.25 if rivals else self._settings.min_confidence * share
-            )
-            if seen.confidence >= needed and not any(_same_place(seen, rival) for rival in rivals):
-                kept.append(seen)
-        return kept
+    def warm_up(self, camera: Camera) -> None:
+        """Compile or load now whatever frames of this size will need."""
+        blank = Observation(np.zeros((camera.height, camera.width, 3), np.uint8), camera)
+        list(self(blank))
+        for part in (self.proposer, self.refiner):
+            part.warm_up(self.prepare(blank))
 
 
-def _promising(reading: Reading, others: list[Reading]) -> bool:
-    if reading.presence is None:
-        return True
-    best = max(each.presence or 0.0 for each in others if each.index == reading.index)
-    return reading.presence > max(_LEAST_PRESENCE, min(best - _PRESENCE_GAP, _PRESENT))
-
-
-def _same_place(first: Prediction, second: Prediction) -> bool:
-    one, other = (each.fit.rotation @ each.model.center + each.fit.translation for each in (first, second))
+def _apart(first: Hypothesis, second: Hypothesis) -> float:
+    """The distance between two poses of one object across the line of sight, in diameters."""
+    one, other = first.center, second.center
     distances = np.linalg.norm([one, other], axis=1)
-    apart = np.linalg.norm(one / distances[0] - other / distances[1])
-    return bool(apart * distances.min() < 0.3 * first.model.diameter)
+    return float(
+        np.linalg.norm(one / distances[0] - other / distances[1]) * distances.min() / first.model.diameter
+    )

@@ -1,74 +1,80 @@
-"""One predicted instance: how sure it is, and the set that each score makes of it.
+"""What the pipeline gives for one instance: its pose, how sure that is, and each score's set at threshold 1."""
 
-The constants were fitted on LM-O's `val` frames. Any values give valid sets, but they are part of what a
-calibration measures: changing one makes every stored calibration wrong.
-"""
-
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
 
-from purse_ros.bundle import ObjectModel
-from purse_ros.conformal.scores import Ellipses, PoseBall, UnitSet
+from purse_ros.conformal.scores import Ellipses, UnitSet
+from purse_ros.geometry import Camera, Pose, PoseCut
 from purse_ros.geometry.camera import project
-from purse_ros.geometry.pnp import PoseFit
-from purse_ros.perception.keypoints import Reading
-from purse_ros.perception.refinement import Match
-
-_WIDENING_POWER = 2.4  # The pose score's scales grow as 1 / confidence to this power.
-_LEAST_DISCORD = 0.05  # Closer agreement is luck, and says nothing more of the depth.
-_MAX_WIDENING = 200.0  # By then a set says nothing.
+from purse_ros.objects.model import ObjectModel
+from purse_ros.perception.hypothesis import Hypothesis
+from purse_ros.perception.stereo import seen_from_origin
+from purse_ros.settings import ConfidenceSettings, PoseScoreSettings
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Prediction:
     model: ObjectModel
-    matrix: np.ndarray  # the camera's
-    reading: Reading
-    fit: PoseFit
-    confidence: float
-
-    @property
-    def discord(self) -> float:
-        """From the heatmaps' peaks to the fitted keypoints, as a share of the object's diameter."""
-        rotation, translation, model = self.fit.rotation, self.fit.translation, self.model
-        gaps = self.reading.ellipses.centers - project(model.keypoints, rotation, translation, self.matrix)
-        diameter = self.matrix[0, 0] * model.diameter / (rotation[2] @ model.center + translation[2])
-        return float(max(0.01, np.linalg.norm(gaps, axis=1).mean() / diameter))
-
-    def unit_set(self, score: str) -> UnitSet:
-        if score == "ball":
-            return UnitSet(self.reading.balls())
-        if score == "vote":
-            return UnitSet(self.reading.voted_ellipses())
-        peaks, moments = self.reading.ellipses
-        if score == "ellipse":
-            return UnitSet(Ellipses(peaks, moments))
-        # The heatmaps' second moments about the fitted pose's keypoints, so that this pose is always a member.
-        centers = project(self.model.keypoints, self.fit.rotation, self.fit.translation, self.matrix)
-        shapes = moments + (peaks - centers)[:, :, None] * (peaks - centers)[:, None]
-        # The cut's radii follow the fit's deviations less than in proportion, since a camera's own errors add to them.
-        turn, shift = np.sqrt(self.fit.covariance.diagonal().reshape(2, 3).sum(axis=1))
-        away = np.linalg.norm(self.fit.rotation @ self.model.center + self.fit.translation)
-        angle = 1.7 * turn**0.5
-        distance = 10.5 * away * (shift / away) ** 0.75 * max(self.discord, _LEAST_DISCORD) ** 0.5
-        widening = min(self.confidence**-_WIDENING_POWER, _MAX_WIDENING)
-        ball = PoseBall(self.fit.rotation, self.fit.translation, widening * angle, widening * distance)
-        return UnitSet(Ellipses(centers, shapes * (6 * widening) ** 2), ball)
-
-    def distances(self, score: str, truths: np.ndarray) -> np.ndarray:
-        """The score's terms against the best of the labelled poses (N,4,4), under its best symmetry."""
-        poses = (truths[:, None] @ self.model.symmetry.transforms).reshape(-1, 4, 4)
-        pixels = project(self.model.keypoints, poses[:, :3, :3], poses[:, :3, 3], self.matrix)
-        return self.unit_set(score).distances(pixels, poses, self.model.center)
+    pose: Pose
+    confidence: float  # a rough chance that the object is there
+    unit_sets: dict[str, UnitSet]  # by score
+    peaks: np.ndarray  # (K,2) the heatmaps' peaks, in the undistorted image
+    misfit: float  # the mean Mahalanobis distance from those to the pose's keypoints
 
 
-def predict(model: ObjectModel, matrix: np.ndarray, reading: Reading, match: Match) -> Prediction:
-    seen = Prediction(model, matrix, reading, match.fit, 0.0)
-    # The log odds that the object is there, by the word of both networks. A user's own has no word on that.
-    if reading.presence is None:
-        odds = -4.4 + 0.72 * match.presence - 0.67 * np.log(seen.discord)
-    else:
-        odds = -2.9 + 0.4 * reading.presence + 0.5 * match.presence
-    return replace(seen, confidence=float(expit(odds)))
+def confidence_of(
+    hypothesis: Hypothesis, match_presence: float, matrix: np.ndarray, settings: ConfidenceSettings
+) -> float:
+    odds = settings.bias + settings.keypoint_presence * hypothesis.keypoints.presence
+    odds += settings.match_presence * match_presence
+    if settings.log_reprojection_gap:
+        gap = max(hypothesis.reprojection_gap(matrix), settings.least_reprojection_gap)
+        odds += settings.log_reprojection_gap * np.log(gap)
+    return float(expit(odds))
+
+
+def predict(
+    hypothesis: Hypothesis, camera: Camera, scores: Sequence[str], settings: PoseScoreSettings
+) -> Prediction:
+    model, keypoints, matrix = hypothesis.model, hypothesis.keypoints, camera.matrix
+    regions = {
+        "pose": lambda: _pose_regions(hypothesis, matrix, settings),
+        "ellipse": lambda: (keypoints.ellipses, None),
+        "ball": lambda: (keypoints.balls(), None),
+        "vote": lambda: (keypoints.voted_ellipses(), None),
+    }
+
+    def unit_set(score: str) -> UnitSet:
+        seen = UnitSet(model.keypoints, model.symmetry.transforms, matrix, *regions[score]())
+        return seen_from_origin(seen, hypothesis, camera.position)
+
+    pose, unit_sets = hypothesis.pose.shifted(camera.position), {score: unit_set(score) for score in scores}
+    misfit = float(unit_set("ellipse").keypoints.distances(project(model.keypoints, *pose, matrix)).mean())
+    return Prediction(model, pose, hypothesis.confidence, unit_sets, keypoints.ellipses.centers, misfit)
+
+
+def _pose_regions(
+    hypothesis: Hypothesis, matrix: np.ndarray, settings: PoseScoreSettings
+) -> tuple[Ellipses, PoseCut]:
+    # A doubtful detection gets a large set, so that it does not raise the threshold for the rest.
+    widening = min(hypothesis.confidence**-settings.widening_power, settings.max_widening)
+
+    # Take the heatmaps' second moments about the pose's own keypoints, so that this pose is always a member.
+    (peaks, moments), centers = hypothesis.keypoints.ellipses, hypothesis.fitted_pixels(matrix)
+    shapes = moments + (peaks - centers)[:, :, None] * (peaks - centers)[:, None]
+    ellipses = Ellipses(centers, shapes * (settings.keypoint_scale * widening) ** 2)
+
+    # The cut's radii grow with the fit's deviations, and its distance also as the two networks disagree.
+    turn, shift = np.sqrt(hypothesis.fit.covariance.diagonal().reshape(2, 3).sum(axis=1))
+    away, gap = (
+        np.linalg.norm(hypothesis.center),
+        max(hypothesis.reprojection_gap(matrix), settings.least_gap),
+    )
+    angle = settings.angle_scale * turn**settings.angle_power
+    distance = (
+        settings.distance_scale * away * (shift / away) ** settings.distance_power * gap**settings.gap_power
+    )
+    return ellipses, PoseCut(*hypothesis.pose, widening * angle, widening * distance)

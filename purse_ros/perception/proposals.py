@@ -1,115 +1,121 @@
-"""Where to look for a bundle's objects, and which network reads their keypoints there."""
+"""Where the pipeline's first, rough poses come from."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from typing import Protocol
 
 import numpy as np
 
-from purse_ros.bundle import DETECT, READ, WEIGHTS, Bundle, onnx_file
-from purse_ros.geometry.pnp import PoseFit
-from purse_ros.networks.boxes import Candidate, elect_boxes
-from purse_ros.networks.crops import Pyramid, crop_of_box, crop_of_points
+from purse_ros.bundle import Bundle
+from purse_ros.geometry import Pose
+from purse_ros.geometry.pnp import PoseFit, fit_pose
+from purse_ros.networks.crops import Pyramid
 from purse_ros.networks.engines.engine import Engine
-from purse_ros.perception.keypoints import Reading
-
-_SCALES = (1, 1 / 3)  # The second finds objects that fill much of the frame.
-_LARGE = 24  # pixels; the second scale keeps no smaller box
-_MAX_CANDIDATES = 40  # for each object and scale
-_MIN_SUPPORT = 0.0005
-# A box is looked at if it has a share of the best one's support: the first few a small one, the rest a large one.
-_FEW, _SMALL_SHARE, _LARGE_SHARE = 3, 0.1, 0.6
-_LIKELY_SHARE = 0.3
-_SAME_PLACE = 0.3  # of a box's side
-_BOX_MARGIN, _POSE_MARGIN = 1.15, 1.05  # Both tend to be too small.
+from purse_ros.objects.model import ObjectModel
+from purse_ros.perception.crop_proposals import CropProposal, DetectedCrops, WholeFrame
+from purse_ros.perception.hypothesis import Hypothesis, fit_settings
+from purse_ros.perception.keypoints import KeypointPrediction, TrainedKeypoints
+from purse_ros.perception.observation import Observation
+from purse_ros.support.threads import parallel_map
 
 
-class Maps(NamedTuple):
-    """The detector's output at one scale."""
+class Proposals(Protocol):
+    """One frame's. Several threads may ask at once, each for other objects."""
 
-    cells: np.ndarray
-    zoom: np.ndarray  # (2,) the frame's pixels in one of the detector's
-    least: float  # the smallest box to believe
+    def likely(self, models: Sequence[ObjectModel]) -> list[Hypothesis]:
+        """The poses to try first."""
+
+    def unlikely(self, models: Sequence[ObjectModel], rivals: Sequence[Hypothesis]) -> list[Hypothesis]:
+        """More poses, for objects that `likely` did not find. Those far behind the `rivals` may be left out."""
+
+    def near(self, poses: Sequence[tuple[ObjectModel, Pose]]) -> list[Hypothesis]:
+        """Second opinions on doubtful poses."""
+
+    def network_outputs(self, model: ObjectModel, pose: Pose) -> dict[str, np.ndarray]:
+        """For a calibration's probe: what the networks say of an object in the middle of the frame, at this pose."""
 
 
-class Place(NamedTuple):
-    which: int  # the object's index
-    view: np.ndarray
-    likely: bool = True  # It has much of the best place's support, and is no likelier one over again.
+class Proposer(Protocol):
+    def __call__(self, observation: Observation, image: Pyramid) -> Proposals:
+        """`image` is the observation's, undistorted and on the engine's device."""
+
+    def warm_up(self, image: Pyramid) -> None:
+        """Do now whatever a first frame would wait for."""
 
 
-class Finder:
-    def __init__(self, bundle: Bundle, engine: Engine, threads: int, votes: bool) -> None:
-        """Readings have vote fields only with `votes`, since those are most of what a GPU would send back."""
-        self._objects, self._settings, self._engine = bundle.objects, bundle.settings, engine
-        self._has_detector, self._votes, self._theirs = WEIGHTS in bundle.networks, votes, []
-        if bundle.onnx:
-            from purse_ros.perception.onnx_keypoints import OnnxHeatmaps  # It imports PyTorch.
+class KeypointNetwork(Protocol):
+    def __call__(self, image: Pyramid, crops: Sequence[CropProposal]) -> list[KeypointPrediction]: ...
 
-            self._settings = replace(bundle.settings, crop_padding=bundle.onnx.padding)
-            self._theirs = [
-                OnnxHeatmaps(bundle.networks[onnx_file(index)], bundle.onnx, len(model.keypoints), threads)
-                for index, model in enumerate(bundle.objects)
-            ]
+    def warm_up(self, image: Pyramid) -> None: ...
 
-    def detect(self, frame: Pyramid) -> list[Maps]:
-        if not self._has_detector:
-            return []
-        size = np.array(frame.rgb.shape[1::-1])
-        shrink = np.sqrt(self._settings.detector_pixels / size.prod())
-        sizes = np.maximum(np.rint(np.outer(_SCALES, size) * shrink), 1).astype(int)
-        return [
-            Maps(self._engine.run(DETECT, image)[0][0], size / shrunk, 0 if scale == 1 else _LARGE)
-            for scale, shrunk, image in zip(_SCALES, sizes, frame.shrunk(sizes.tolist()), strict=True)
-        ]
 
-    def places(self, index: int, detected: list[Maps], matrix: np.ndarray) -> list[Place]:
-        """Where one object may be, the likeliest first. With no detector, that is the whole frame."""
-        if not self._has_detector:
-            return [Place(index, np.eye(3))]
-        candidates = [
-            Candidate(np.append((box[:2] + 0.5) * zoom - 0.5, box[2] * zoom.mean()), support)
-            for cells, zoom, least in detected
-            for box, support in elect_boxes(cells[3 + index], cells[:3], _MAX_CANDIDATES)
-            if box[2] > least and support > _MIN_SUPPORT
-        ]
-        candidates.sort(key=lambda candidate: -candidate.support)
-        places = []
-        for rank, (box, support) in enumerate(candidates):
-            share = support / candidates[0].support
-            if share > (_SMALL_SHARE if rank < _FEW else _LARGE_SHARE):
-                new = all(
-                    math.dist(box[:2], other[:2]) > _SAME_PLACE * other[2] for other, _ in candidates[:rank]
-                )
-                view = crop_of_box(np.rint(4 * box) / 4 * (1, 1, _BOX_MARGIN), matrix, self._settings)
-                places.append(Place(index, view, new and share > _LIKELY_SHARE))
-        return places
+def open_proposer(bundle: Bundle, engine: Engine, threads: int, votes: bool) -> Proposer:
+    """The one place where bundles of different kinds part ways."""
+    if bundle.onnx:
+        from purse_ros.perception.onnx_keypoints import AdoptedKeypoints  # It imports PyTorch.
 
-    def reframed(self, poses: Sequence[tuple[int, PoseFit]], matrix: np.ndarray) -> list[Place]:
-        """A view that is framed on each object's pose. A network for whole frames has no use for one."""
-        places = []
-        for index, fit in poses if self._has_detector else ():
-            model = self._objects[index]
-            hull = model.center + _POSE_MARGIN * (model.hull - model.center)
-            places.append(
-                Place(index, crop_of_points(hull @ fit.rotation.T + fit.translation, matrix, self._settings))
-            )
-        return places
+        return KeypointProposer(bundle, engine, AdoptedKeypoints(bundle, bundle.onnx, threads))
+    return KeypointProposer(bundle, engine, TrainedKeypoints(bundle, engine, votes))
 
-    def read(self, frame: Pyramid, places: Sequence[Place]) -> list[Reading]:
-        size = self._settings.crop_size
-        if self._theirs or not places:
-            extent = np.array((size, size) if self._has_detector else frame.rgb.shape[1::-1])
-            return [self._theirs[index].read(frame, index, view, extent) for index, view, _ in places]
-        indices, views, _ = zip(*places, strict=True)
-        rows, *fields = self._engine.run(READ, frame.crops(views, size), indices, outputs=1 + self._votes)
-        return [
-            Reading(index, view, float(row[0]), row[1:].reshape(-1, 7).astype(float), *votes)
-            for index, view, row, *votes in zip(indices, views, rows, *fields, strict=True)
-        ]
 
-    def warm_up(self, frame: Pyramid) -> None:
-        self.places(0, self.detect(frame), np.eye(3))
-        if not self._theirs:
-            self._engine.warm_up(READ, frame.crops([np.eye(3)], self._settings.crop_size), [0])
+class KeypointProposer:
+    """Crop, predict the keypoints, and fit a pose to them."""
+
+    def __init__(self, bundle: Bundle, engine: Engine, network: KeypointNetwork) -> None:
+        self.bundle, self.engine, self.network = bundle, engine, network
+
+    def __call__(self, observation: Observation, image: Pyramid) -> Proposals:
+        return _KeypointProposals(self, image, observation.camera.matrix)
+
+    def warm_up(self, image: Pyramid) -> None:
+        self.network.warm_up(image)
+        points = self.bundle.objects[0].keypoints - self.bundle.objects[0].center
+        fit_pose(points, points[:, :2], np.tile(np.eye(2), (len(points), 1, 1)), np.eye(3))
+
+
+class _KeypointProposals:
+    def __init__(self, proposer: KeypointProposer, image: Pyramid, matrix: np.ndarray) -> None:
+        bundle, self._engine, self._network = proposer.bundle, proposer.engine, proposer.network
+        self._settings, self._image, self._matrix = bundle.settings, image, matrix
+        self._crops = (
+            DetectedCrops(bundle, self._engine, image, matrix) if bundle.has_detector else WholeFrame(image)
+        )
+        self._postponed: dict[ObjectModel, list[CropProposal]] = {}
+
+    def likely(self, models: Sequence[ObjectModel]) -> list[Hypothesis]:
+        crops = {model: self._crops.of(model) for model in models}
+        self._postponed |= {model: [crop for crop in own if not crop.likely] for model, own in crops.items()}
+        return self._propose([crop for own in crops.values() for crop in own if crop.likely])
+
+    def unlikely(self, models: Sequence[ObjectModel], rivals: Sequence[Hypothesis]) -> list[Hypothesis]:
+        return self._propose([crop for model in models for crop in self._postponed[model]], rivals)
+
+    def near(self, poses: Sequence[tuple[ObjectModel, Pose]]) -> list[Hypothesis]:
+        return self._propose([crop for model, pose in poses for crop in self._crops.around(model, pose)])
+
+    def network_outputs(self, model: ObjectModel, pose: Pose) -> dict[str, np.ndarray]:
+        (predicted,) = self._network(self._image, self._crops.around(model, pose) or self._crops.of(model))
+        outputs = {
+            "keypoint peaks": predicted.decoded[:, :2],
+            "keypoint spreads": np.log(predicted.decoded[:, [2, 5, 6]]),
+        }
+        for cells in self._crops.maps[:1]:
+            rows, columns = (np.linspace(0.4 * size, 0.6 * size, 4).astype(int) for size in cells.shape[1:])
+            outputs["detector boxes"] = cells[:3, rows[:, None], columns]
+        return outputs
+
+    def _propose(self, crops: list[CropProposal], rivals: Sequence[Hypothesis] = ()) -> list[Hypothesis]:
+        predicted = self._network(self._image, crops) if crops else []
+        others = predicted + [rival.keypoints for rival in rivals]
+        promising = [each for each in predicted if self._is_promising(each, others)]
+        fits = parallel_map(self._engine.batch_threads, self._fit, promising)
+        return [Hypothesis(keypoints, fit) for keypoints, fit in zip(promising, fits, strict=True) if fit]
+
+    def _is_promising(self, predicted: KeypointPrediction, others: list[KeypointPrediction]) -> bool:
+        settings = self._settings.keypoints
+        best = max(each.presence for each in others if each.model is predicted.model)
+        needed = max(settings.least_presence, min(best - settings.presence_gap, settings.sure_presence))
+        return predicted.presence > needed
+
+    def _fit(self, predicted: KeypointPrediction) -> PoseFit | None:
+        settings = fit_settings(self._settings.refinement)
+        return fit_pose(predicted.model.keypoints, *predicted.ellipses, self._matrix, settings)

@@ -1,1 +1,1 @@
-"""Nodes, services and message conversion. Nothing else imports ROS."""
+"""Nodes, services and message conversion. Apart from its benchmark, nothing else imports ROS."""

@@ -14,12 +14,14 @@ from rclpy.node import Node
 from sensor_msgs.msg import Image
 
 from purse_ros.bundle import DEMO_BUNDLE, Bundle
-from purse_ros.evaluation.picture import draw_sets, save_sheet
+from purse_ros.datasets.message_codec import nanoseconds
+from purse_ros.evaluation.picture import draw_sets
 from purse_ros.frames import decode_image
 from purse_ros.msg import Purse, PurseArray
-from purse_ros.ros.messages import nanoseconds, read_poses, read_purse, read_samples
+from purse_ros.ros.messages import read_poses, read_purse, read_samples
 from purse_ros.ros.processes import PATIENCE_SECONDS, private_graph, started
 from purse_ros.ros.running import ros_context
+from purse_ros.support.pictures import save_sheet
 
 _PANELS = 4
 

@@ -87,8 +87,8 @@ class Health:
     def _inference(self, rate: float) -> Report:
         worker, stages = self._worker, ("network", "sets", "outputs")
         values = {
-            "device": self._monitor.estimator.predictor.engine.device,
-            "precision": self._monitor.estimator.predictor.precision,
+            "device": self._monitor.estimator.pipeline.engine.device,
+            "precision": self._monitor.estimator.pipeline.precision,
             "output rate (Hz)": rate,
             "published": worker.published,
             "dropped: error": sum(worker.errors[stage] for stage in stages),

@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 from builtin_interfaces.msg import Duration
-from geometry_msgs.msg import Point, Pose, Vector3
+from geometry_msgs.msg import Point, Pose, Quaternion, Vector3
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
@@ -25,8 +25,8 @@ def markers(header: Header, estimates: list[Estimate]) -> MarkerArray:
         assert estimate.pose
         assert estimate.bounds
         model, low, high = estimate.model, estimate.bounds.box_min, estimate.bounds.box_max
-        above = estimate.pose[0] @ model.center + estimate.pose[1] - (0, 0.6 * model.diameter, 0)
-        surface, origins = _points(model.surface[:_MAX_POINTS]), estimate.samples[1][:_MAX_POINTS]
+        above = estimate.pose.apply(model.center) - (0, 0.6 * model.diameter, 0)
+        surface, origins = _points(model.surface[:_MAX_POINTS]), estimate.samples.translation[:_MAX_POINTS]
         dot = np.full(3, model.diameter / 40)
         parts = {
             "estimate": _marker(Marker.POINTS, pose_message(estimate.pose), dot, points=surface),
@@ -94,7 +94,7 @@ def _marker(kind: int, pose: Pose, scale: np.ndarray, **fields: object) -> Marke
 
 
 def _at(place: np.ndarray) -> Pose:
-    return pose_message((np.eye(3), place))
+    return Pose(position=_points(place[None])[0], orientation=Quaternion(w=1.0))
 
 
 def _points(places: np.ndarray) -> list[Point]:

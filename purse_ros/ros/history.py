@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 
 from std_msgs.msg import Header
 
+from purse_ros.datasets.message_codec import nanoseconds
 from purse_ros.estimate import Estimate
-from purse_ros.ros.messages import nanoseconds
 from purse_ros.srv import CheckMembership
 
 Status = CheckMembership.Response  # Every service has these same status codes.

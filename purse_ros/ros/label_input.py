@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 from geometry_msgs.msg import PoseArray
 from rclpy.node import Node
 
+from purse_ros.datasets.message_codec import nanoseconds
 from purse_ros.ros.history import History, Status, Unanswerable
-from purse_ros.ros.messages import nanoseconds, read_poses
+from purse_ros.ros.messages import read_poses
 from purse_ros.ros.topics import MatchedSubscription, every, ros_name
-from purse_ros.ros.transforms import Transforms, compose, inverse
+from purse_ros.ros.transforms import Transforms
 
 if TYPE_CHECKING:
     from purse_ros.monitor import Monitor
@@ -58,8 +59,8 @@ class LabelInput:
                 self._waiting.append((name, message, 0.0))
                 return
             result = self._history.find(stamp, 0)
-            to_camera = inverse(self._transforms.camera_in(message.header.frame_id, result.header))
-            truths = compose(to_camera, read_poses(message.poses))
+            to_camera = self._transforms.camera_in(message.header.frame_id, result.header).inverse()
+            truths = to_camera @ read_poses(message.poses)
         except (Unanswerable, ValueError) as error:
             status, deadline = getattr(error, "status", None), deadline or time.monotonic() + _TF_SECONDS
             if status == Status.WRONG_FRAME_ID and time.monotonic() < deadline:

@@ -7,18 +7,16 @@ from array import array
 from collections.abc import Sequence
 
 import numpy as np
-from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Point, Quaternion, Transform, Vector3
 from geometry_msgs.msg import Pose as PoseMessage
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
 from purse_ros import msg
-from purse_ros.conformal.calibration import Guarantee
+from purse_ros.conformal.rule import Guarantee
 from purse_ros.datasets import message_codec
-from purse_ros.datasets.rows import are_poses, row_of
+from purse_ros.datasets.message_codec import xyz_xyzw
 from purse_ros.estimate import Estimate
 from purse_ros.geometry import Bounds, Camera, PoseCut, Purse
 from purse_ros.geometry.poses import Pose, checked_poses
@@ -28,13 +26,9 @@ class MalformedPose(ValueError):
     pass
 
 
-def nanoseconds(stamp: Time) -> int:
-    return stamp.sec * 10**9 + stamp.nanosec
-
-
 def read_poses(poses: Sequence[PoseMessage | Transform]) -> Pose:
     """Rotations (N,3,3) and translations (N,3)."""
-    return _from_rows(np.array([row_of(pose) for pose in poses]).reshape(-1, 7))
+    return read_flat_poses([xyz_xyzw(pose) for pose in poses])
 
 
 def read_vectors(vectors: Sequence[Vector3]) -> np.ndarray:
@@ -42,7 +36,13 @@ def read_vectors(vectors: Sequence[Vector3]) -> np.ndarray:
 
 
 def read_flat_poses(numbers: ArrayLike) -> Pose:
-    return _from_rows(np.reshape(numbers, (-1, 7)))
+    rows = np.reshape(numbers, (-1, 7))
+    poses = Pose.from_xyz_xyzw(rows)
+    for index in np.flatnonzero(~poses.is_known):
+        raise MalformedPose(
+            f"pose {index} is {rows[index].tolist()}; it needs a finite position and a unit quaternion."
+        )
+    return poses
 
 
 def read_samples(message: msg.Purse) -> Pose:
@@ -58,25 +58,25 @@ def read_purse(message: msg.Purse) -> Purse:
 
 def pose_message(pose: Pose | None) -> PoseMessage:
     """No pose becomes NaN, which cannot be taken for the identity."""
-    return _pose_of([np.nan] * 7) if pose is None else pose_messages((pose[0][None], pose[1][None]))[0]
+    return _pose_of([np.nan] * 7 if pose is None else Pose(*pose).as_xyz_xyzw().tolist())
 
 
 def _each_pose(poses: Sequence[Pose | None], many: Pose) -> tuple[list[PoseMessage], array]:
     """A message for each, and `many` flat. One conversion takes as long for one rotation as for a hundred."""
     known = [pose for pose in poses if pose is not None]
-    rows = _to_rows(*(np.concatenate([*(pose[part][None] for pose in known), many[part]]) for part in (0, 1)))
+    rows = Pose.stack([*known, many]).as_xyz_xyzw()
     each = iter(rows[: len(known)].tolist())
     messages = [pose_message(None) if pose is None else _pose_of(next(each)) for pose in poses]
     return messages, floats(rows[len(known) :])
 
 
 def pose_messages(poses: Pose) -> list[PoseMessage]:
-    return [_pose_of(row) for row in _to_rows(*poses).tolist()]
+    return [_pose_of(row) for row in Pose(*poses).as_xyz_xyzw().tolist()]
 
 
 def flat_poses(rotations: np.ndarray, translations: np.ndarray) -> array:
     """(N,3,3) and (N,3) as x y z qx qy qz qw for each. A malformed pose is a ValueError."""
-    return floats(_to_rows(*checked_poses(rotations, translations)))
+    return floats(checked_poses(rotations, translations).as_xyz_xyzw())
 
 
 def guarantee_message(guarantee: Guarantee) -> msg.Guarantee:
@@ -96,7 +96,7 @@ def purse_message(estimate: Estimate) -> msg.Purse:
     purse, cut = estimate.purse, estimate.purse.cut or PoseCut(np.eye(3), np.zeros(3), np.inf, np.inf)
     bounds = estimate.bounds
     witnesses = (bounds.rotation_witness, bounds.translation_witness) if bounds else (None, None)
-    poses = [estimate.pose, (cut.rotation, cut.translation), *witnesses]
+    poses = [estimate.pose, cut.pose, *witnesses]
     (pose, cut_pose, *farthest), samples = _each_pose(poses, estimate.samples)
     return msg.Purse(
         object_name=estimate.name,
@@ -150,7 +150,7 @@ def camera_message(camera: Camera, header: Header) -> CameraInfo:
         d=floats(camera.distortion if len(camera.distortion) else np.zeros(5)),
         k=camera.matrix.flatten(),
         r=camera.rectification.flatten(),
-        p=(camera.matrix @ np.column_stack([np.eye(3), -camera.rectification @ camera.position])).flatten(),
+        p=camera.projection.flatten(),
     )
 
 
@@ -176,18 +176,3 @@ def _bounds_message(bounds: Bounds | None, modulo_symmetry: bool, witnesses: lis
 def _pose_of(row: list[float]) -> PoseMessage:
     x, y, z, qx, qy, qz, qw = row
     return PoseMessage(position=Point(x=x, y=y, z=z), orientation=Quaternion(x=qx, y=qy, z=qz, w=qw))
-
-
-def _to_rows(rotations: np.ndarray, translations: np.ndarray) -> np.ndarray:
-    quaternions = Rotation.from_matrix(np.array(rotations)).as_quat() if len(rotations) else np.zeros((0, 4))
-    return np.hstack([translations, quaternions])
-
-
-def _from_rows(rows: np.ndarray) -> Pose:
-    sound = are_poses(rows)
-    if not sound.all():
-        raise MalformedPose(
-            f"pose {sound.argmin()} is {rows[sound.argmin()].tolist()}; "
-            "it needs a finite position and a unit quaternion."
-        )
-    return Rotation.from_quat(rows[:, 3:]).as_matrix() if len(rows) else np.zeros((0, 3, 3)), rows[:, :3]

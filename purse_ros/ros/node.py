@@ -92,7 +92,7 @@ class PurseNode(ManagedNode):
         self.get_logger().info(
             f"Looking for {', '.join(estimator.guarantees)} in the {'rectified' if camera.rectified else 'raw'} "
             f"images on {camera.images.topic}, at epsilon {estimator.rule.epsilon}, "
-            f"on {estimator.predictor.engine.device} in {estimator.predictor.precision}."
+            f"on {estimator.pipeline.engine.device} in {estimator.pipeline.precision}."
         )
 
     def _set_promise(self, epsilon: float, delta: float) -> None:

@@ -13,10 +13,10 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 from visualization_msgs.msg import MarkerArray
 
-from purse_ros.bundle import ObjectModel
 from purse_ros.estimate import Estimate
 from purse_ros.geometry import Camera
 from purse_ros.msg import Purse, PurseArray
+from purse_ros.objects.model import ObjectModel
 from purse_ros.ros.drawing import markers, overlay
 from purse_ros.ros.messages import image_message, pose_message, pose_messages
 from purse_ros.ros.topics import advertise, ros_name
@@ -82,10 +82,10 @@ def _detections(header: Header, estimates: list[Estimate]) -> Any:
     array = vision.Detection3DArray(header=header)
     for estimate in estimates:
         assert estimate.pose
-        (rotation, translation), hull = estimate.pose, estimate.model.hull
+        pose, hull = estimate.pose, estimate.model.hull
         middle, (x, y, z) = (hull.min(axis=0) + hull.max(axis=0)) / 2, np.ptp(hull, axis=0).tolist()
         box = vision.BoundingBox3D(
-            center=pose_message((rotation, rotation @ middle + translation)), size=Vector3(x=x, y=y, z=z)
+            center=pose_message(pose._replace(translation=pose.apply(middle))), size=Vector3(x=x, y=y, z=z)
         )
         hypothesis = vision.ObjectHypothesis(class_id=estimate.name, score=float(estimate.confidence))
         result = vision.ObjectHypothesisWithPose(hypothesis=hypothesis, pose=_with_covariance(estimate))

@@ -10,10 +10,10 @@ from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header, String
 
 from purse_ros.datasets.bags.replay_metadata import METADATA_TOPIC, truth_topic, write_metadata
-from purse_ros.datasets.bags.storage import nanoseconds
-from purse_ros.datasets.bags.writer import FRAME_ID, is_stereo, stamped
+from purse_ros.datasets.bags.writer import FRAME_ID, stamped
 from purse_ros.datasets.frame import Frame
-from purse_ros.ros.messages import camera_message, image_message, pose_message
+from purse_ros.datasets.message_codec import nanoseconds
+from purse_ros.ros.messages import camera_message, image_message, pose_messages
 
 _DISCOVERY_SECONDS = 0.5  # A subscriber learns of a publisher a little after the publisher learns of it.
 
@@ -28,7 +28,7 @@ class Replay(Node):
         self._truths = {
             number: self.create_publisher(PoseArray, truth_topic(number), 100) for number in bop_ids
         }
-        self._notes, self._simulated = self.create_publisher(String, METADATA_TOPIC, 100), simulated
+        self._metadata, self._simulated = self.create_publisher(String, METADATA_TOPIC, 100), simulated
 
     def play(self, frames: Iterable[Frame], rate: float | None) -> int:
         """Wait for a subscriber, publish the frames at `rate` Hz or their own pace, and return how many went out."""
@@ -45,17 +45,14 @@ class Replay(Node):
         return count
 
     def _publish(self, frame: Frame) -> None:
-        if is_stereo(frame.camera):
+        if frame.camera.is_stereo:
             raise ValueError(
                 "stereo-rectified images cannot go out as `image`. Choose the raw ones with --image."
             )
         header = Header(stamp=self.get_clock().now().to_msg(), frame_id=FRAME_ID)
         for number, publisher in self._truths.items():
-            poses = [label.pose for label in frame.labels if label.bop_id == number]
             if frame.knows(number):  # An empty list says that the object is absent.
-                publisher.publish(
-                    PoseArray(header=header, poses=[pose_message((p[:3, :3], p[:3, 3])) for p in poses])
-                )
-        self._notes.publish(String(data=write_metadata(frame, nanoseconds(header.stamp), self._simulated)))
+                publisher.publish(PoseArray(header=header, poses=pose_messages(frame.poses_of(number))))
+        self._metadata.publish(String(data=write_metadata(frame, nanoseconds(header.stamp), self._simulated)))
         self._infos.publish(camera_message(frame.camera, header))
         self._images.publish(image_message(frame.rgb, header))

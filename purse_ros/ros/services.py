@@ -9,13 +9,14 @@ import numpy as np
 from rclpy.qos import QoSProfile
 from std_msgs.msg import Header
 
+from purse_ros.datasets.message_codec import nanoseconds
 from purse_ros.estimate import Estimate
 from purse_ros.geometry import Answer, Verdict
 from purse_ros.geometry.poses import Pose
 from purse_ros.ros import messages
 from purse_ros.ros.history import History, Status, Unanswerable
 from purse_ros.ros.lifecycle import ManagedNode
-from purse_ros.ros.transforms import Transforms, compose, inverse
+from purse_ros.ros.transforms import Transforms
 from purse_ros.srv import CheckClearance, CheckMembership, CheckTolerance, GetReach
 from purse_ros.support.threads import right_of_way
 
@@ -73,7 +74,7 @@ class Services:
 
     def _sets(self, request: Any, response: Any) -> tuple[list[Estimate], Pose]:
         now = self._node.get_clock().now().nanoseconds / 1e9
-        result = self._history.find(messages.nanoseconds(request.header.stamp), now)
+        result = self._history.find(nanoseconds(request.header.stamp), now)
         response.header = result.header
         if result.failure:
             raise Unanswerable(Status.FAILED, result.failure)
@@ -85,7 +86,9 @@ class Services:
         if not estimates:
             raise Unanswerable(Status.NOT_DETECTED, f"{request.object_name} was not detected in that frame.")
         # The drift that rings an alarm began before it, so the alarm voids earlier frames too.
-        response.guarantee = messages.guarantee_message(self._monitor.qualified(estimates[0].guarantee))
+        response.guarantee = messages.guarantee_message(
+            estimates[0].guarantee.voided(self._monitor.void_reason)
+        )
         if all(estimate.empty for estimate in estimates):
             raise Unanswerable(
                 Status.EMPTY, f"the set of {request.object_name} is empty: its true pose was missed."
@@ -101,7 +104,7 @@ def _membership(request: CheckMembership.Request, response: Any) -> Answerer:
     poses = messages.read_flat_poses(flat) if flat else messages.read_poses(request.poses)
 
     def answer(estimates: list[Estimate], camera: Pose) -> None:
-        seen = compose(inverse(camera), poses)
+        seen = camera.inverse() @ poses
         margins = np.max([estimate.purse.margins(*seen) for estimate in estimates], axis=0)
         response.inside, response.margins = (margins >= 0).tolist(), messages.floats(margins)
 
@@ -109,12 +112,15 @@ def _membership(request: CheckMembership.Request, response: Any) -> Answerer:
 
 
 def _tolerance(request: CheckTolerance.Request, response: Any) -> Answerer:
-    (rotation,), (translation,) = messages.read_poses([request.pose])
+    pose = messages.read_poses([request.pose]).at(0)
 
     def answer(estimates: list[Estimate], camera: Pose) -> None:
-        grasp = compose(inverse(camera), (rotation, translation))
+        grasp = camera.inverse() @ pose
         nearest = min(
-            estimates, key=lambda each: np.linalg.norm(each.pose[1] - grasp[1]) if each.pose else np.inf
+            estimates,
+            key=lambda each: (
+                np.linalg.norm(each.pose.translation - grasp.translation) if each.pose else np.inf
+            ),
         )
         _give(nearest.within(*grasp, request.max_angle, request.max_distance), camera, response)
 
@@ -127,7 +133,7 @@ def _clearance(request: CheckClearance.Request, response: Any) -> Answerer:
     normals, offsets = messages.read_vectors(request.normals), np.array(request.offsets)
 
     def answer(estimates: list[Estimate], camera: Pose) -> None:
-        obstacle = normals @ camera[0], offsets - normals @ camera[1]
+        obstacle = normals @ camera.rotation, offsets - normals @ camera.translation
         answers = [estimate.clear_of(*obstacle) for estimate in estimates]
         worst_first = (Verdict.FAILS, Verdict.UNDECIDED, Verdict.HOLDS)
         _give(min(answers, key=lambda each: worst_first.index(each.verdict)), camera, response)
@@ -142,8 +148,8 @@ def _reach(request: GetReach.Request, response: Any) -> Answerer:
         raise ValueError("each direction must be of unit length, so that its reach is in metres.")
 
     def answer(estimates: list[Estimate], camera: Pose) -> None:
-        reaches = [estimate.reach(directions @ camera[0]) for estimate in estimates]
-        start = directions @ camera[1]
+        reaches = [estimate.reach(directions @ camera.rotation) for estimate in estimates]
+        start = directions @ camera.translation
         attained = start + [reach.attained for reach in reaches]
         response.reaches = messages.floats(start + np.max([reach.upper for reach in reaches], axis=0))
         response.attained = messages.floats(attained.max(axis=0))
@@ -163,7 +169,7 @@ def _give(answer: Answer, camera: Pose, response: Any) -> None:
 
 
 def _witness(pose: Pose | None, camera: Pose) -> Any:
-    return messages.pose_message(pose and compose(camera, pose))
+    return messages.pose_message(pose and camera @ pose)
 
 
 def _check_count(name: str, items: Sized, least: int, most: int) -> None:

@@ -12,7 +12,7 @@ from rclpy.qos import DurabilityPolicy, QoSPolicyKind, QoSProfile, ReliabilityPo
 from rclpy.qos_overriding_options import QoSOverridingOptions
 from rclpy.subscription import SubscriptionEventCallbacks
 
-from purse_ros.bundle import ObjectModel
+from purse_ros.objects.model import ObjectModel
 
 
 def ros_name(model: ObjectModel) -> str:

@@ -2,31 +2,22 @@
 
 from importlib.util import find_spec
 
-import numpy as np
 from geometry_msgs.msg import Transform, TransformStamped, Vector3
 from rclpy.duration import Duration
 from rclpy.node import Node
 from rclpy.time import Time
 from std_msgs.msg import Header
 
+from purse_ros.datasets.message_codec import nanoseconds
 from purse_ros.geometry.poses import Pose
 from purse_ros.ros.history import Status, Unanswerable
-from purse_ros.ros.messages import nanoseconds, pose_message, read_poses
+from purse_ros.ros.messages import pose_message, read_poses
 
 HAS_TF = find_spec("tf2_ros") is not None
 if HAS_TF:
     import tf2_ros
 
 _KEPT_SECONDS = 60
-
-
-def compose(outer: Pose, inner: Pose) -> Pose:
-    """`inner` may be a batch."""
-    return outer[0] @ inner[0], inner[1] @ outer[0].T + outer[1]
-
-
-def inverse(pose: Pose) -> Pose:
-    return pose[0].T, -pose[0].T @ pose[1]
 
 
 class Transforms:
@@ -41,7 +32,7 @@ class Transforms:
     def camera_in(self, frame_id: str, image: Header) -> Pose:
         """The pose that takes points from the image's frame into `frame_id`, at the image's time."""
         if frame_id in ("", image.frame_id):
-            return np.eye(3), np.zeros(3)
+            return Pose.identity()
         if not HAS_TF:
             raise Unanswerable(
                 Status.WRONG_FRAME_ID, f"tf2_ros is not installed, so use the frame {image.frame_id!r}."
@@ -53,8 +44,7 @@ class Transforms:
             raise Unanswerable(
                 Status.WRONG_FRAME_ID, f"TF has no answer at the image's time: {error}"
             ) from error
-        (rotation,), (translation,) = read_poses([found])
-        return rotation, translation
+        return read_poses([found]).at(0)
 
     def broadcast(self, image: Header, poses: dict[str, Pose]) -> None:
         if HAS_TF and image.frame_id and poses:

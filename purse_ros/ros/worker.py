@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, NoReturn
 import numpy as np
 from rclpy.node import Node
 
-from purse_ros.estimate import Estimate
 from purse_ros.frames import decode_camera, decode_image
 from purse_ros.geometry import Camera
+from purse_ros.perception.observation import Observation
 from purse_ros.ros.camera_input import CameraInput, Capture
 from purse_ros.ros.history import History, Result
 from purse_ros.ros.messages import failure_message, purse_message
@@ -22,6 +22,7 @@ from purse_ros.support.threads import give_way
 
 if TYPE_CHECKING:
     from purse_ros.monitor import Monitor
+    from purse_ros.monitor.monitor import PendingFrame
 
 STAGES = ("waiting", "image", "camera info", "network", "sets", "outputs", "total")
 
@@ -45,7 +46,7 @@ class Worker:
         self.failing = ""  # the stage at which the last frame failed
         self._lanes, self._in_lanes, self._instances = threading.Condition(), 0, 0
         self._taking, self._unfinished = threading.Lock(), deque[tuple[float, threading.Event]]()
-        count = monitor.estimator.predictor.frames_at_once(0) + 1
+        count = monitor.estimator.pipeline.frames_at_once(0) + 1
         self._threads = [
             threading.Thread(target=self._work, name="inference", daemon=True) for _ in range(count)
         ]
@@ -63,7 +64,7 @@ class Worker:
             thread.join()
 
     def _work(self) -> None:
-        """A frame holds a lane for its networks alone. It then waits its turn, finishes its sets and publishes them."""
+        """A lane is a place in the pipeline. A frame leaves it early, then waits for earlier frames and publishes."""
         while True:
             with self._lane():
                 with self._taking:
@@ -81,7 +82,7 @@ class Worker:
 
     @contextmanager
     def _lane(self) -> Iterator[None]:
-        room = self._monitor.estimator.predictor.frames_at_once
+        room = self._monitor.estimator.pipeline.frames_at_once
         with self._lanes:
             self._lanes.wait_for(lambda: self._in_lanes < room(self._instances))
             self._in_lanes += 1
@@ -115,10 +116,11 @@ class Worker:
             return partial(self._refuse, capture, error)
         try:
             with self._stage("network"):
-                sets = self._monitor.begin(rgb, camera, self._monitor.estimator.predict(rgb, camera))
+                observation = Observation(rgb, camera)
+                pending = self._monitor.begin(observation, self._monitor.estimator.pipeline(observation))
         except Exception as error:
             return partial(self._fail, capture, rgb, camera, error)
-        return partial(self._publish, capture, rgb, camera, sets)
+        return partial(self._publish, capture, pending)
 
     def _refuse(self, capture: Capture, error: Exception) -> None:
         self._history.refuse(capture.image.header, _describe(error))
@@ -133,13 +135,12 @@ class Worker:
             self._outputs.publish(header, failures, [], rgb, camera)
         raise error
 
-    def _publish(
-        self, capture: Capture, rgb: np.ndarray, camera: Camera, sets: Callable[[], list[Estimate]]
-    ) -> None:
+    def _publish(self, capture: Capture, pending: "PendingFrame") -> None:
         header, monitor = capture.image.header, self._monitor
+        rgb, camera = pending.observation.rgb, pending.observation.camera
         try:
             with self._stage("sets"):
-                estimates = sets()
+                estimates = monitor.finish(pending)
                 self._instances = len(estimates)
                 purses = [purse_message(each) for each in estimates]
         except Exception as error:

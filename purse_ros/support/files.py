@@ -5,7 +5,7 @@ import json
 import os
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -47,6 +47,21 @@ def checksum(content: object) -> str:
     """Of JSON's values alone, so that the file may be reformatted."""
     values = json.loads(json.dumps(content), parse_int=float)
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def upgraded(
+    content: dict[str, Any], upgrades: Mapping[int, Callable[[dict], dict]], latest: int
+) -> dict[str, Any]:
+    """A file's content in the `latest` format. `upgrades[n]` takes content of format n to the next."""
+    version = content["format_version"]
+    if version != latest and version not in upgrades:
+        cause = "needs a newer purse_ros" if version > latest else "was never released"
+        raise ValueError(
+            f"its format is {version}, which {cause}; this one reads {min(upgrades)} to {latest}"
+        )
+    for step in range(int(version), latest):
+        content = upgrades[step](content)
+    return content
 
 
 def reading_json(path: Path, remedy: str) -> AbstractContextManager[Any]:

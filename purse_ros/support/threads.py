@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
@@ -23,20 +23,30 @@ def thread_count(asked: int) -> int:
 
 
 @cache
-def pool(name: str, threads: int) -> ThreadPoolExecutor:
+def _pool(name: str, threads: int) -> ThreadPoolExecutor:
     """One for the whole process. A task may wait only for a pool of another name."""
     return ThreadPoolExecutor(threads, name)
 
 
+def background_map(threads: int, function: Callable[[Any], Any], items: Iterable) -> Iterator:
+    """`map`, begun at once on the threads that a frame's objects share. Its results keep their order."""
+
+    def task(item: Any) -> Any:
+        give_way()
+        return function(item)
+
+    return _pool("objects", threads).map(task, items)
+
+
 def parallel_map(threads: int, function: Callable[..., Any], *columns: Any) -> Iterator:
-    """`map`, for the guesses of one object, or of one batch. A single one is not worth another thread."""
+    """`map` over one batch, from within such a task. A batch of one stays on the caller's thread."""
     give_way()
-    return (pool("guesses", threads).map if min(threads, len(columns[0])) > 1 else map)(function, *columns)
+    return (_pool("batches", threads).map if min(threads, len(columns[0])) > 1 else map)(function, *columns)
 
 
 @contextmanager
 def right_of_way() -> Iterator[None]:
-    """Frames pause for a short task, each of whose NumPy calls would else wait for the lock and for a core."""
+    """Pause the frames' threads for a short query, whose NumPy calls would each wait for the interpreter's lock."""
     _clear.clear()
     try:
         yield
@@ -45,7 +55,8 @@ def right_of_way() -> Iterator[None]:
 
 
 def give_way() -> None:
+    """Wait briefly while a query has the right of way."""
     _clear.wait(_PAUSE_SECONDS)
 
 
-os.register_at_fork(after_in_child=pool.cache_clear)  # A child has none of its parent's threads.
+os.register_at_fork(after_in_child=_pool.cache_clear)  # A child has none of its parent's threads.

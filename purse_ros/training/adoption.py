@@ -14,24 +14,29 @@ from purse_ros.bundle import (
     MATCHER,
     WEIGHTS,
     Bundle,
-    ObjectModel,
     OnnxSettings,
     onnx_file,
 )
+from purse_ros.objects.model import ObjectModel
 from purse_ros.perception.onnx_keypoints import OnnxHeatmaps
+from purse_ros.settings import ADOPTED_CONFIDENCE, ExposureSettings, Settings
 
 
 def adopt(
-    models: tuple[ObjectModel, ...], paths: list[Path], settings: OnnxSettings, detector: Path | None
+    models: tuple[ObjectModel, ...],
+    paths: list[Path],
+    feeding: OnnxSettings,
+    padding: float,
+    detector: Path | None,
 ) -> Bundle:
     """The matcher is the detector's, or the packaged one."""
     if len(paths) != len(models):
         raise ValueError(f"{len(models)} meshes need as many --onnx networks, not {len(paths)}.")
     source = Bundle.load(detector or DEMO_BUNDLE)
     names, known = ([model.name for model in each] for each in (models, source.objects))
-    if detector and (names != known or WEIGHTS not in source.networks):
+    if detector and (names != known or not source.has_detector):
         raise ValueError(
-            f"{detector} finds {known if WEIGHTS in source.networks else 'nothing'}, and the meshes are {names}. "
+            f"{detector} finds {known if source.has_detector else 'nothing'}, and the meshes are {names}. "
             "Give a bundle that was trained on the same objects, with the same names in the same order."
         )
     kept = [MATCHER, INT8_FILES[MATCH], *([WEIGHTS, INT8_FILES[DETECT]] if detector else [])]
@@ -40,9 +45,14 @@ def adopt(
         try:
             # Weights that the exporter put in a file beside the network are taken in.
             networks[onnx_file(index)] = onnx.load(path, "protobuf").SerializeToString()
-            OnnxHeatmaps(networks[onnx_file(index)], settings, len(model.keypoints))
+            OnnxHeatmaps(networks[onnx_file(index)], feeding, len(model.keypoints))
         except (DecodeError, onnx.checker.ValidationError) as error:
             raise ValueError(f"{path} is not a whole ONNX model ({error}). Export it again.") from error
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from error
-    return replace(source, objects=models, networks=networks, onnx=settings, fingerprint="")
+    settings = Settings(
+        replace(source.settings.network, crop_padding=padding),
+        ExposureSettings(least_peak=0.0),  # The network gets the pixels that it was trained on.
+        confidence=ADOPTED_CONFIDENCE,
+    )
+    return Bundle(models, settings, networks, source.trained_frames, feeding)

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from purse_ros.bundle import MESHES, NetworkSettings, ObjectModel
+from purse_ros.bundle import MESHES
 from purse_ros.datasets.bop import BopFolder
 from purse_ros.objects.mesh import Mesh, pack_meshes, unpack_meshes
+from purse_ros.objects.model import ObjectModel
+from purse_ros.settings import NetworkSettings
 from purse_ros.support.files import reading_json, write_json, write_whole
 from purse_ros.training.backgrounds import paintings, read_photos
 from purse_ros.training.real_frames import RealFrames

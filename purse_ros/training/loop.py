@@ -14,10 +14,11 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
-from purse_ros.bundle import DEMO_BUNDLE, MANIFEST, MATCHER, WEIGHTS, Bundle, NetworkSettings
-from purse_ros.networks.keypoints import PoseNetwork, Widths, with_own_detector
+from purse_ros.bundle import DEMO_BUNDLE, MANIFEST, MATCHER, WEIGHTS, Bundle
+from purse_ros.networks.keypoints import PoseNetwork, Widths
 from purse_ros.networks.layers import Network
 from purse_ros.networks.matcher import Matcher
+from purse_ros.settings import NetworkSettings, Settings
 from purse_ros.support.files import reading_json, write_whole
 from purse_ros.training.job import TrainingJob
 from purse_ros.training.losses import batch_losses, pair_losses
@@ -60,7 +61,7 @@ def start(job: TrainingJob, folder: Path, initial: Path | None) -> None:
                 f"{initial} was trained on other meshes or keypoints, so with no steps the bundle would be useless. "
                 "Give its meshes in their order, with the same --units and --keypoints, or give some --steps."
             )
-        state = with_own_detector(_read(initial / WEIGHTS)[0])
+        state = _read(initial / WEIGHTS)[0]
     network = PoseNetwork(len(job.models), len(job.models[0].keypoints), Widths.of(state, "detector."))
     own = network.state_dict()
     fitting = {name: value for name, value in state.items() if name in own and value.shape == own[name].shape}
@@ -87,7 +88,9 @@ def train(job: TrainingJob, folder: Path, device: str, seconds: float = float("i
         matcher, folder / MATCHER, Pairs(batches), pair_losses, job.matcher_steps, deadline
     ):
         networks = {WEIGHTS: network.to_safetensors(), MATCHER: matcher.to_safetensors()}
-        return Bundle(job.models, job.settings, networks | int8_graphs(networks, batches), job.trained_frames)
+        return Bundle(
+            job.models, Settings(job.settings), networks | int8_graphs(networks, batches), job.trained_frames
+        )
     return None
 
 

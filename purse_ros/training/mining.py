@@ -7,6 +7,7 @@ import torch
 from purse_ros.networks.boxes import elect_boxes
 from purse_ros.networks.crops import Pyramid
 from purse_ros.networks.keypoints import PoseNetwork
+from purse_ros.settings import DetectionSettings
 from purse_ros.training.samples import Crop, Tile
 
 _PADDING = 1.4
@@ -22,7 +23,7 @@ def mine(network: PoseNetwork, crops: Crop, tiles: Tile, photo: torch.Tensor) ->
     found = [
         (support, index, box)
         for index, probabilities in enumerate(classes[0].softmax(0)[:-1].cpu().numpy())
-        for box, support in elect_boxes(probabilities, votes[0].cpu().numpy(), 2)
+        for box, support in elect_boxes(probabilities, votes[0].cpu().numpy(), DetectionSettings(max_boxes=2))
     ]
     found.sort(key=lambda each: -each[0])
     pyramid = Pyramid(pixels)

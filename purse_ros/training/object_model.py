@@ -4,8 +4,8 @@ import numpy as np
 from scipy.spatial import ConvexHull, HalfspaceIntersection
 from scipy.spatial.distance import pdist
 
-from purse_ros.bundle import ObjectModel
 from purse_ros.objects.mesh import Mesh
+from purse_ros.objects.model import ObjectModel
 from purse_ros.objects.renderer import surface_colors
 from purse_ros.objects.symmetry import Symmetry
 

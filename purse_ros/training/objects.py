@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from purse_ros.bundle import ObjectModel
 from purse_ros.objects.mesh import Mesh
+from purse_ros.objects.model import ObjectModel
 from purse_ros.objects.symmetry import Symmetry
 from purse_ros.support.files import reading_json
 from purse_ros.training.keypoint_files import read_keypoints

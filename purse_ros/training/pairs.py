@@ -8,9 +8,10 @@ from scipy.spatial.transform import Rotation
 from torch.utils.data import Dataset
 
 from purse_ros.networks.grid import STRIDE
-from purse_ros.networks.template import PADDING, SIZE, template
+from purse_ros.networks.template import draw_template
 from purse_ros.objects.mesh import Mesh
 from purse_ros.objects.renderer import Canvas, Finish
+from purse_ros.settings import RefinementSettings
 from purse_ros.training.samples import Batches
 from purse_ros.training.scenes import CLUTTER, Item, random_attitude
 
@@ -30,7 +31,7 @@ class Pair(NamedTuple):
 
 class Pairs(Dataset):
     def __init__(self, batches: Batches) -> None:
-        self._batches = batches.framed(SIZE, PADDING)
+        self._batches = batches.framed(RefinementSettings.template_size, RefinementSettings.template_padding)
 
     def __getitem__(self, step: int) -> tuple[np.ndarray, Pair]:
         rng, stage = np.random.default_rng([self._batches.seed, step, 1]), self._batches.stage
@@ -75,7 +76,9 @@ def _pair(item: Item, canvas: Canvas, visible: np.ndarray, present: bool, rng: n
         gain, offset = gain * item.finish.gain, offset + item.finish.offset
     known = (item.index == CLUTTER or item.mesh.has_colors) and rng.random() < 0.9
     mesh = item.mesh.medium if rng.random() < 0.6 else item.mesh.coarse
-    drawn = template(mesh, error @ item.pose, matrix, size, Finish(gain, offset, 0, 1) if known else None)
+    drawn = draw_template(
+        mesh, error @ item.pose, matrix, size, Finish(gain, offset, 0, 1) if known else None
+    )
     if known:
         blotches = rng.normal(0, rng.uniform(0, 0.35), (*rng.integers(4, 20, 2), 1)).astype(np.float32)
         drawn.image[..., :3] += cv2.resize(blotches, (size, size))[..., None] * drawn.image[..., 6:7]

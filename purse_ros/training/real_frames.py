@@ -5,12 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from purse_ros.bundle import ObjectModel
 from purse_ros.datasets.frame import Frame
 from purse_ros.networks.crops import Pyramid, turn_towards
 from purse_ros.objects.mesh import Mesh
+from purse_ros.objects.model import ObjectModel
 from purse_ros.objects.renderer import PLAIN
 from purse_ros.perception.exposure import brightened
+from purse_ros.settings import ExposureSettings
 from purse_ros.training.scenes import Item, Photo, Scene
 
 MAX_BYTES = 4 * 10**9
@@ -27,7 +28,10 @@ class RealFrames:
             if (size := size + frame.rgb.nbytes) > MAX_BYTES:
                 raise ValueError(f"the real frames take over {MAX_BYTES // 10**9} GB decoded. Give fewer.")
             self.digests.append(frame.digest)
-            photo = Photo(Pyramid(brightened(frame.camera.undistort(frame.rgb))), frame.camera.matrix)
+            photo = Photo(
+                Pyramid(brightened(frame.camera.undistort(frame.rgb), ExposureSettings())),
+                frame.camera.matrix,
+            )
             labels = [label for label in frame.labels if label.bop_id in indices]
             items = [
                 Item(indices[each.bop_id], meshes[indices[each.bop_id]], each.pose, PLAIN) for each in labels

@@ -8,11 +8,12 @@ import cv2
 import numpy as np
 from torch.utils.data import Dataset
 
-from purse_ros.bundle import NetworkSettings, ObjectModel
 from purse_ros.geometry.camera import project
 from purse_ros.networks.boxes import bounding_square
 from purse_ros.networks.grid import CELL_OFFSET, STRIDE, cell_pixels
+from purse_ros.objects.model import ObjectModel
 from purse_ros.objects.renderer import Canvas
+from purse_ros.settings import NetworkSettings
 from purse_ros.training.augment import photograph
 from purse_ros.training.backgrounds import random_patch
 from purse_ros.training.real_frames import RealFrames

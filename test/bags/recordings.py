@@ -10,9 +10,8 @@ from scipy.spatial.transform import Rotation
 
 from purse_ros.datasets.bags.writer import FRAME_ID, TYPES, frame_messages, header, message, pose
 from purse_ros.datasets.frame import Frame, Label
-from purse_ros.geometry import Camera
+from purse_ros.geometry import Camera, Pose
 from purse_ros.labelling.board import Board
-from purse_ros.labelling.multi_view import as_matrix
 from purse_ros.objects.renderer import Canvas, Finish, Lighting
 from purse_ros.training.backgrounds import paintings
 from purse_ros.training.demo_object import BOP_ID, tugboat
@@ -24,9 +23,9 @@ _TABLE_PIXELS, _TABLE_ORIGIN = 2000, np.array([-0.6, -0.6])  # a metre; in the b
 
 
 def rigid(degrees=(0, 0, 0), translation=(0, 0, 0)):
-    return as_matrix(
+    return Pose(
         Rotation.from_euler("xyz", degrees, degrees=True).as_matrix(), np.array(translation, float)
-    )
+    ).as_matrix()
 
 
 def orbit(count, seed):
@@ -90,7 +89,11 @@ def camera_messages(frames, stamps=None, codec=None):
 
 
 def pose_row(topic, stamp, matrix, frame_id=FRAME_ID):
-    return topic, stamp, message("geometry_msgs/PoseStamped", header(stamp, frame_id), pose(matrix))
+    return (
+        topic,
+        stamp,
+        message("geometry_msgs/PoseStamped", header(stamp, frame_id), pose(Pose.from_matrix(matrix))),
+    )
 
 
 def truth_messages(frames, topic="/mocap/pose"):
@@ -100,7 +103,7 @@ def truth_messages(frames, topic="/mocap/pose"):
 
 
 def tf_row(stamp, parent, child, matrix, topic="/tf"):
-    parts = pose(matrix)
+    parts = pose(Pose.from_matrix(matrix))
     shift = message("geometry_msgs/Vector3", parts.position.x, parts.position.y, parts.position.z)
     transform = message("geometry_msgs/Transform", shift, parts.orientation)
     link = message("geometry_msgs/TransformStamped", header(stamp, parent), child, transform)

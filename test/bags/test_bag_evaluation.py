@@ -18,14 +18,13 @@ from scipy.spatial.transform import Rotation
 from purse_ros.bundle import Bundle
 from purse_ros.calibrating.records import Recorder, record
 from purse_ros.cli import main
+from purse_ros.conformal.scores import LabelError
 from purse_ros.datasets.bags.writer import frame_messages
 from purse_ros.datasets.bop import write_scene
-from purse_ros.datasets.frame import FrameLocation, Label, LabelError
+from purse_ros.datasets.frame import FrameLocation, Label
 from purse_ros.evaluation.metrics import interval, random_splits
-from purse_ros.evaluation.widening import widened_distances
-from purse_ros.labelling.multi_view import as_matrix
-from purse_ros.objects.symmetry import Symmetry
-from purse_ros.perception.pipeline import Predictor
+from purse_ros.geometry import Pose
+from purse_ros.perception.observation import Observation
 
 
 def evaluated(folder, *args):
@@ -93,9 +92,7 @@ def test_an_object_that_stands_still_counts_once_while_another_moves(estimator, 
     )
     for step in range(3):
         labels = (Label(1, pose), Label(2, pose @ rigid((0, 0, 20 * step))))
-        recorder.predict(
-            replace(easy_frame, rgb=easy_frame.rgb ^ step, labels=labels), estimator.predictor, ()
-        )
+        recorder.predict(replace(easy_frame, rgb=easy_frame.rgb ^ step, labels=labels), estimator.pipeline)
     counted = [[each.counted for each in entry.sightings.values()] for entry in recorder.records.values()]
     assert counted == [[True, True], [False, True], [False, True]]
 
@@ -110,23 +107,22 @@ def test_splits_keep_stretches_or_bags_together(estimator, easy_frame, bags, tog
     for calibration, held_out in random_splits(estimator.bundle, records, 5, np.random.default_rng(0)):
         sizes = np.bincount([entry.location.position // together for entry in held_out])
         assert set(sizes.tolist()) <= {0, together}
-        assert len(calibration.of("tugboat", "pose")) == 60 - len(held_out)
+        assert calibration.of("tugboat", "pose").rows == 60 - len(held_out)
 
 
 @pytest.mark.parametrize("symmetries", [[np.eye(4)], [np.eye(4), rigid((0, 0, 180), (0.05, 0, 0))]])
-def test_no_pose_within_the_label_error_scores_above_the_widened_score(estimator, easy_frame, symmetries):
-    (seen,), rng = Predictor(estimator.bundle)(easy_frame.rgb, easy_frame.camera), np.random.default_rng(0)
-    model = replace(seen.model, symmetry=Symmetry(np.array(symmetries)))
-    seen, label = replace(seen, model=model), easy_frame.labels[0].pose @ symmetries[-1]
+def test_no_pose_within_the_label_error_scores_above_the_widened_score(pipeline, easy_frame, symmetries):
+    (seen,), rng = pipeline(Observation(easy_frame.rgb, easy_frame.camera)), np.random.default_rng(0)
+    model, label = seen.model, Pose.from_matrix(easy_frame.labels[0].pose @ symmetries[-1])
     for error in (LabelError(0.05, 0), LabelError(0, 0.01), LabelError(0.02, 0.002), LabelError(1, 0.1)):
         units = rng.normal(size=(100, 2, 3))
         units /= np.linalg.norm(units, axis=2, keepdims=True)
         turns = Rotation.from_rotvec(error.angle * units[:, 0]).as_matrix()
         shifts = model.center - turns @ model.center + error.distance * units[:, 1]
-        truths = label @ np.array([as_matrix(*pair) for pair in zip(turns, shifts, strict=True)])
-        for score in estimator.bundle.scores:
-            bound = widened_distances(seen.unit_set(score), model, seen.matrix, label[None], error).max()
-            worst = max(seen.distances(score, truth[None]).max() for truth in truths)
+        truths = label @ Pose(turns, shifts)
+        for unit_set in (replace(each, symmetries=np.array(symmetries)) for each in seen.unit_sets.values()):
+            bound = unit_set.distances(label, error).worst
+            worst = max(unit_set.distances(truth).worst for truth in truths.unstack())
             assert worst <= bound * (1 + 1e-9)
             assert bound < 2.5 * worst
 
@@ -136,7 +132,8 @@ def test_a_stated_label_error_widens_the_stored_scores(tmp_path, bundle_copy, fr
     for options in ([], ["--label-error", "2", "0.004"]):
         assert main(["calibrate", str(bundle_copy), str(bag), *options]) == 0
         stored.append(json.loads((bundle_copy / "calibration.float32.json").read_text()))
-    assert np.greater(*(each["distances"]["tugboat"]["pose"] for each in stored[::-1])).all()
+    for term in ("keypoints", "rotation", "translation"):
+        assert np.greater(*(each["distances"]["tugboat"]["pose"][term] for each in stored[::-1])).all()
     assert stored[1]["origins"][0]["label_errors"] == {
         "tugboat": pytest.approx({"degrees": 2, "metres": 0.004})
     }

@@ -12,11 +12,11 @@ from recordings import PERIOD, START, camera_messages, pose_row, rigid, tf_row, 
 from ruamel.yaml import YAML
 
 from purse_ros.cli import main
+from purse_ros.conformal.scores import LabelError
 from purse_ros.datasets.bags.writer import FRAME_ID, header, message, pose, write_bag
-from purse_ros.datasets.frame import LabelError
 from purse_ros.datasets.options import DatasetOptions
 from purse_ros.datasets.sources import open_data
-from purse_ros.geometry import Camera
+from purse_ros.geometry import Camera, Pose
 
 
 @pytest.fixture(scope="module")
@@ -200,7 +200,7 @@ def test_truth_is_interpolated_along_the_tf_chain_to_the_images_own_stamp(tmp_pa
 
 def test_a_gap_or_a_lost_track_leaves_frames_out_and_never_makes_the_object_absent(tmp_path, few):
     def tracked(ms):
-        poses = [] if 90 < ms < 110 else [pose(PLACE)]
+        poses = [] if 90 < ms < 110 else [pose(Pose.from_matrix(PLACE))]
         if 490 < ms < 510:
             poses[0].orientation = message("geometry_msgs/Quaternion", 0.0, 0.0, 0.0, 0.0)
         return (

@@ -23,8 +23,9 @@ from purse_ros.datasets.bags.writer import FRAME_ID
 from purse_ros.datasets.labels_file import labels_path
 from purse_ros.datasets.options import DatasetOptions
 from purse_ros.datasets.sources import open_data
-from purse_ros.labelling.fitting import fit_views
-from purse_ros.labelling.multi_view import differences, projection
+from purse_ros.geometry import Pose
+from purse_ros.labelling.fitting import ViewEstimate, fit_views
+from purse_ros.labelling.multi_view import projection
 
 CORNERS = np.array([[-72, 35, -10], [-72, -35, -10], [35, 26, 32.5], [-13, -26, 32.5], [73, 0, -10]]) / 1000
 
@@ -67,7 +68,7 @@ def labels_of(bag):
 
 def assert_close(bag, frames):
     for found, frame in zip(labels_of(bag), frames, strict=True):
-        angle, distance = differences(found.pose, frame.labels[0].pose, np.zeros(3))
+        angle, distance = Pose.from_matrix(found.pose).gap_to(frame.poses_of(1).at(0), np.zeros(3))
         assert angle < np.radians(1) <= found.error.angle
         assert distance < 0.002 <= found.error.distance
 
@@ -165,10 +166,13 @@ def test_a_fit_refuses_an_object_that_moved_but_not_scattered_mistakes(recording
     pose = np.linalg.inv(scenes[0]) @ frames[0].labels[0].pose
 
     def fit(off):
-        views = enumerate(map(projection, frames, scenes))
-        return fit_views(model, [(pose @ move if n in off else pose, view) for n, view in views])
+        views = enumerate(map(projection, frames, map(Pose.from_matrix, scenes)))
+        return fit_views(
+            model,
+            [ViewEstimate(Pose.from_matrix(pose @ move if n in off else pose), view) for n, view in views],
+        )
 
-    assert differences(fit(range(0, 24, 4)).pose, pose, model.center)[1] < 0.002
+    assert fit(range(0, 24, 4)).pose.gap_to(Pose.from_matrix(pose), model.center)[1] < 0.002
     for end, off in (("first", range(7)), ("last", range(17, 24))):
         with pytest.raises(ValueError, match=f"the {end} 7 of 24 views .* moved"):
             fit(off)

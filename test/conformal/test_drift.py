@@ -6,7 +6,7 @@ from purse_ros.conformal.online import MAX_GROWTH, next_growth
 
 
 def alarm_after(rng, count=90, rate=1e-4):
-    return DriftAlarm([{"sign": value} for value in rng.normal(size=count)], ["empty"], rate)
+    return DriftAlarm([{"feature": value} for value in rng.normal(size=count)], ["empty"], rate)
 
 
 @pytest.mark.parametrize("spread", [0, 0.7, 100])
@@ -25,8 +25,8 @@ def test_views_count_the_same_one_by_one_as_together():
     one, other = (alarm_after(np.random.default_rng(0)) for _ in range(2))
     values = np.random.default_rng(1).normal(1.5, 1, 20)
     for value in values:
-        one.see({"sign": value, "unknown": 9.0})
-    other.see({"sign": values})
+        one.see({"feature": value, "unknown": 9.0})
+    other.see({"feature": values})
     assert 0 < one.evidence == pytest.approx(other.evidence)
 
 
@@ -36,7 +36,7 @@ def test_false_alarms_keep_to_their_stated_rate():
     for _ in range(100):
         alarm = alarm_after(rng, 20, rate=1.0)
         for values in rng.normal(size=(200, 1)):
-            alarm.see({"sign": values})
+            alarm.see({"feature": values})
             if alarm.evidence * np.log(2 * VIEWS_AN_HOUR) >= np.log(5 * 200):
                 rung += 1
                 break
@@ -47,22 +47,22 @@ def test_three_quiet_hours_do_not_dull_the_alarm():
     rng = np.random.default_rng(0)
     alarm = alarm_after(rng)
     for values in rng.normal(size=(3 * VIEWS_AN_HOUR // 100, 100)):
-        alarm.see({"sign": values})
+        alarm.see({"feature": values})
         alarm.see_event("empty", rng.random(100) < 0.2, 0.2)
     assert not alarm.cause
-    alarm.see({"sign": rng.normal(2.5, 1, 20)})
-    assert alarm.cause == "sign"
+    alarm.see({"feature": rng.normal(2.5, 1, 20)})
+    assert alarm.cause == "feature"
 
 
 def test_a_shift_rings_within_30_views_and_easier_frames_do_not():
     rng = np.random.default_rng(0)
-    for count, shift, cause in [(90, 3, "sign"), (30, 5, "sign"), (90, -3, "")] * 20:
+    for count, shift, cause in [(90, 3, "feature"), (30, 5, "feature"), (90, -3, "")] * 20:
         alarm = alarm_after(rng, count)
-        alarm.see({"sign": rng.normal(shift, 1, 30)})
+        alarm.see({"feature": rng.normal(shift, 1, 30)})
         assert alarm.cause == cause
 
 
-def test_a_run_of_empty_sets_rings_with_no_signs_at_all():
+def test_a_run_of_empty_sets_rings_with_no_features_at_all():
     alarm = DriftAlarm([], ["empty"], 1e-4)
     alarm.see_event("empty", np.ones(40, bool), 0.2)
     assert alarm.cause == "empty"

@@ -18,7 +18,7 @@ from purse_ros.ros.parameters import PARAMETERS, check_file
 
 @pytest.mark.parametrize("score", ["pose", "ellipse"])
 def test_a_message_read_back_gives_the_same_verdicts(estimator, easy_frame, score):
-    (prediction,) = estimator.predictor(easy_frame.rgb, easy_frame.camera)
+    (prediction,) = estimator.pipeline(easy_frame.rgb, easy_frame.camera)
     symmetry = Symmetry(np.array([np.eye(4), np.diag([-1.0, -1, 1, 1])]))
     prediction = replace(prediction, model=replace(prediction.model, symmetry=symmetry))
     guarantee = estimator.rule.guarantee(np.ones((20, 4)))

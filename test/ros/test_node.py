@@ -17,16 +17,11 @@ from std_msgs.msg import Header
 
 from purse_ros.bundle import Bundle
 from purse_ros.conformal.calibration import Calibration
+from purse_ros.conformal.scores import Terms
+from purse_ros.datasets.message_codec import nanoseconds
 from purse_ros.geometry import Camera
 from purse_ros.msg import Purse
-from purse_ros.ros.messages import (
-    flat_poses,
-    image_message,
-    nanoseconds,
-    pose_message,
-    read_poses,
-    read_purse,
-)
+from purse_ros.ros.messages import flat_poses, image_message, pose_message, read_poses, read_purse
 from purse_ros.srv import CheckClearance, CheckMembership, CheckTolerance, GetReach
 
 Status = CheckMembership.Response
@@ -159,7 +154,9 @@ def test_under_a_burst_old_frames_are_skipped_and_queries_still_answered(running
 
 def test_an_empty_set_then_a_stale_one_from_a_best_effort_camera(graph, bundle_copy, easy_frame):
     calibration = Calibration.load(bundle_copy, Bundle.load(bundle_copy).fingerprint)
-    replace(calibration, distances={"tugboat": {"ellipse": np.full((20, 16), 1e-3)}}).save(bundle_copy)
+    replace(calibration, distances={"tugboat": {"ellipse": Terms(keypoints=np.full((20, 16), 1e-3))}}).save(
+        bundle_copy
+    )
     node = graph.start("purse_node", bundle=bundle_copy, score="ellipse", max_age=3)
     assert membership(graph).status == Status.NO_FRAME
     graph.connect_camera(qos_profile_sensor_data)

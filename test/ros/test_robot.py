@@ -32,23 +32,24 @@ Status = CheckMembership.Response
 FRAIL_NODE = """
 import threading
 import torch
-from purse_ros.perception.pipeline import Predictor
+from purse_ros.perception.pipeline import Pipeline
 from purse_ros.ros.node import main
 
 overtaken = threading.Event()
 
-def predict(self, rgb, camera, predict=Predictor.stream):
+def predict(self, observation, predict=Pipeline.__call__):
+    rgb = observation.rgb
     if rgb.min() == 255:
         raise torch.cuda.OutOfMemoryError("CUDA out of memory")
     if (rgb == 77).all():
         overtaken.clear()
         print("holding a frame", flush=True)
         assert overtaken.wait(60)
-    found = list(predict(self, rgb, camera))
+    found = list(predict(self, observation))
     overtaken.set()
     return found
 
-Predictor.stream = predict
+Pipeline.__call__ = predict
 raise SystemExit(main())
 """
 
@@ -249,7 +250,7 @@ def test_a_label_waits_for_its_transform(robot, easy_frame):
 def test_after_a_drift_alarm_the_promise_is_void_until_it_is_reset(robot, frames, easy_frame, bundle_copy):
     """Every frame is darker than this calibration's."""
     calibration = Calibration.load(bundle_copy, Bundle.load(bundle_copy).fingerprint)
-    replace(calibration, signs=[{"darkness": -6.0}] * 300).save(bundle_copy)
+    replace(calibration, drift_features=[{"darkness": -6.0}] * 300).save(bundle_copy)
     assert set_parameters(robot, bundle=str(bundle_copy)) == [""]
     activate(robot)
     first = robot.show(easy_frame.rgb, easy_frame.camera)

@@ -14,8 +14,11 @@ from purse_ros.estimator import Estimator
 from purse_ros.geometry import angle_between
 from purse_ros.networks.crops import Pyramid
 from purse_ros.networks.keypoints import PoseNetwork
+from purse_ros.perception.crop_proposals import CropProposal
+from purse_ros.perception.observation import Observation
 from purse_ros.perception.onnx_keypoints import OnnxHeatmaps
-from purse_ros.perception.pipeline import Predictor
+from purse_ros.perception.pipeline import Pipeline
+from purse_ros.settings import KeypointSettings
 from purse_ros.training.demo_object import tugboat
 from purse_ros.training.keypoint_files import read_keypoints
 
@@ -83,15 +86,15 @@ def test_an_adopted_network_is_calibrated_and_served(files, tmp_path, bop_folder
 
 def test_with_no_detector_the_network_sees_the_whole_frame(files, tmp_path, estimator, easy_frame):
     assert adopt(files, tmp_path / "own") == 0
-    (seen,) = estimator.predictor(easy_frame.rgb, easy_frame.camera)
-    side = int(1.4 * np.ptp(seen.reading.ellipses.centers, axis=0).max())
-    x, y = np.rint(seen.reading.ellipses.centers.mean(axis=0) - side / 2).astype(int)
+    (seen,) = estimator.pipeline(Observation(easy_frame.rgb, easy_frame.camera))
+    side = int(1.4 * np.ptp(seen.peaks, axis=0).max())
+    x, y = np.rint(seen.peaks.mean(axis=0) - side / 2).astype(int)
     shift = np.array([[1.0, 0, x], [0, 1, y], [0, 0, 1]])
-    camera = type(easy_frame.camera)(np.linalg.inv(shift) @ seen.matrix, side, side)
-    predictor = Predictor(Bundle.load(tmp_path / "own"), "cpu")
-    (found,) = predictor(Pyramid(easy_frame.rgb).crop(shift, side), camera)
-    assert angle_between(found.fit.rotation, seen.fit.rotation) < 0.05
-    assert predictor(np.full((side, side, 3), 90, np.uint8), camera) == []
+    camera = type(easy_frame.camera)(np.linalg.inv(shift) @ easy_frame.camera.matrix, side, side)
+    pipeline = Pipeline(Bundle.load(tmp_path / "own"), "cpu")
+    (found,) = pipeline(Observation(Pyramid(easy_frame.rgb).crop(shift, side), camera))
+    assert angle_between(found.pose.rotation, seen.pose.rotation) < 0.05
+    assert not list(pipeline(Observation(np.full((side, side, 3), 90, np.uint8), camera)))
 
 
 def test_heatmaps_of_any_shape_land_on_the_frame_pixels_that_they_show(tmp_path):
@@ -99,10 +102,14 @@ def test_heatmaps_of_any_shape_land_on_the_frame_pixels_that_they_show(tmp_path)
     path = export(torch.nn.AvgPool2d((2, 8)), 96, 320, tmp_path / "spots.onnx")
     spots, pixels = np.array([[100.5, 300], [411, 52.5], [580, 400]]), np.indices((480, 640))[::-1].T
     rgb = (250 * np.exp(-((pixels[:, :, None] - spots) ** 2).sum(axis=-1) / 400) + 4).swapaxes(0, 1)
-    network = OnnxHeatmaps(path.read_bytes(), OnnxSettings([0] * 3, [1] * 3, False, False, 1.25), 3)
-    reading = network.read(Pyramid(rgb.astype(np.uint8, order="C")), 0, np.eye(3), np.array([640, 480]))
-    np.testing.assert_allclose(reading.ellipses.centers, spots, atol=1)
-    assert reading.ellipses.shapes.max() < 250
+    network = OnnxHeatmaps(path.read_bytes(), OnnxSettings([0] * 3, [1] * 3, False, False), 3)
+    keypoints = network.predict(
+        Pyramid(rgb.astype(np.uint8, order="C")),
+        CropProposal(None, np.eye(3), (640, 480)),
+        KeypointSettings(),
+    )
+    np.testing.assert_allclose(keypoints.ellipses.centers, spots, atol=1)
+    assert keypoints.ellipses.shapes.max() < 250
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ DEVICES = [
 @pytest.fixture(scope="module")
 def batches(estimator):
     stage = Stage([tugboat()], [], paintings(3, np.random.default_rng(0)), upright=False)
-    return Batches(stage, estimator.bundle.objects, estimator.bundle.settings, seed=0)
+    return Batches(stage, estimator.bundle.objects, estimator.bundle.settings.network, seed=0)
 
 
 def test_a_batch_depends_on_its_number_alone(batches):
@@ -86,7 +86,7 @@ def test_no_steps_keep_a_bundle_as_it_is_and_are_refused_for_other_meshes(tmp_pa
     assert main([*start, "--out", str(tmp_path / "new")]) == 0
     new = Bundle.load(tmp_path / "new")
     assert all(new.networks[name] == (DEMO_BUNDLE / name).read_bytes() for name in (WEIGHTS, MATCHER))
-    assert (new.has_int8, new.settings.min_confidence) == (True, 0.6)
+    assert new.settings.network.min_confidence == 0.6
     assert main([*start, "--keypoints", "8", "--out", str(tmp_path / "other")]) == 1
     assert "other meshes or keypoints" in capsys.readouterr().err
     (bundle_copy / WEIGHTS).write_bytes(b"cut short")
@@ -163,7 +163,7 @@ def test_crops_of_real_frames_carry_the_right_labels(frames, estimator):
     canvas.draw(mesh, frames[0].labels[0].pose)
     frame = replace(frames[0], rgb=np.repeat((canvas.owner[..., None] == 0) * np.uint8(255), 3, axis=2))
     real = RealFrames([frame], bundle.objects, [mesh])
-    crops, *_ = Batches(stage, bundle.objects, bundle.settings, 0, real)[0]
+    crops, *_ = Batches(stage, bundle.objects, bundle.settings.network, 0, real)[0]
     agreement = ((crops.image[:, 2::4, 2::4].min(axis=-1) > 100) == crops.mask).mean(axis=(1, 2))
     assert np.count_nonzero(agreement[crops.shown] > 0.98) >= 4
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from purse_ros.datasets.bags.index import POSES, BagIndex
 from purse_ros.datasets.bags.replay_metadata import with_metadata
-from purse_ros.datasets.bags.storage import Storage, nanoseconds
+from purse_ros.datasets.bags.storage import Storage
 from purse_ros.datasets.bags.truth import TruePoses, TruthFinder, follow, resolve, usable_stamps
 from purse_ros.datasets.frame import Frame, FrameLocation, Label
+from purse_ros.datasets.message_codec import nanoseconds
 from purse_ros.datasets.options import DatasetOptions
 from purse_ros.frames import decode_image
 
@@ -23,7 +24,7 @@ _NO_PICTURE = np.zeros((0, 0, 3), np.uint8)
 class Bag:
     """With `need_labels`, frames that have no truth are left out, and counted in `left_out`.
 
-    With `fixed_frame`, no truth is read, and `scene_poses` (N,4,4) follows that TF frame or topic, if one is named.
+    With `fixed_frame`, no truth is read, and `scene_poses` follows that TF frame or topic, if one is named.
     """
 
     def __init__(
@@ -38,7 +39,7 @@ class Bag:
                 self.index = index = BagIndex(storage, options, finder.topics, True)
                 self._truths = finder.find(index)
                 wanted = set(self._truths).intersection(options.objects.values() or self._truths)
-                if need_labels and not (wanted or index.notes):
+                if need_labels and not (wanted or index.metadata):
                     raise ValueError(
                         f"it has no truth for {', '.join(options.objects) or 'any object'}: {finder.offers(index)}. "
                         "Name one with --truth OBJECT=SOURCE, or make labels with `purse label`."
@@ -51,7 +52,9 @@ class Bag:
                 self.remarks.append("Only seconds {:g} to {:g} of it were read.".format(*options.span))
             self.bop_ids = sorted(self._truths)
             self.origins = [{"obj_id": key, **truth.origin} for key, truth in self._truths.items()]
-            self.simulated = any(json.loads(note).get("simulated") for note in index.notes.values())
+            self.simulated = any(
+                json.loads(metadata).get("simulated") for metadata in index.metadata.values()
+            )
             # Time is told by the recorder's clock where the stamps cannot tell it.
             self._clock = index.stamps if (np.diff(index.stamps, prepend=0) > 0).all() else index.times
             self.positions = self._usable(options) if need_labels else list(range(len(index.stamps)))
@@ -63,7 +66,7 @@ class Bag:
         return self._read(self.positions, [self.index.window])
 
     def frames(self, positions: Iterable[int]) -> Iterator[Frame]:
-        """Some frames, by their `place.position`, without reading the rest."""
+        """Some frames, by their `location.position`, without reading the rest."""
         wanted = sorted(positions)
         return self._read(wanted, [(time, time + 1) for time in np.unique(self.index.times[wanted]).tolist()])
 
@@ -126,17 +129,21 @@ class Bag:
             key: poses for key, each in self._truths.items() if (poses := each.poses[position]) is not None
         }
         listed = [key for key in found if self._truths[key].listed]
-        note = index.notes.get(index.stamps[position])
-        if index.notes and not note:  # The labels' error went with it.
+        metadata = index.metadata.get(index.stamps[position])
+        if index.metadata and not metadata:  # The labels' error went with it.
             found = {key: poses for key, poses in found.items() if key not in listed}
         labels = tuple(
-            Label(key, pose, error=self._truths[key].error) for key in found for pose in found[key]
+            Label(key, matrix, error=self._truths[key].error)
+            for key in found
+            for matrix in found[key].as_matrix()
         )
-        place = FrameLocation(
+        location = FrameLocation(
             str(self.path), position, 0, int(index.numbers[position]), int(self._clock[position])
         )
-        frame = Frame(rgb, index.camera(position), labels, frozenset(found), place)
-        return with_metadata(frame, note, listed, self._truths.keys() - found.keys()) if note else frame
+        frame = Frame(rgb, index.camera(position), labels, frozenset(found), location)
+        return (
+            with_metadata(frame, metadata, listed, self._truths.keys() - found.keys()) if metadata else frame
+        )
 
     @contextmanager
     def _named_in_errors(self, where: str = "") -> Iterator[None]:

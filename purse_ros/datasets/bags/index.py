@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from purse_ros.datasets.bags.replay_metadata import METADATA_TOPIC
-from purse_ros.datasets.bags.storage import Storage, nanoseconds
+from purse_ros.datasets.bags.storage import Storage
 from purse_ros.datasets.bags.transforms import TransformTree
+from purse_ros.datasets.message_codec import nanoseconds, xyz_xyzw
 from purse_ros.datasets.options import DatasetOptions
-from purse_ros.datasets.rows import row_of
 from purse_ros.frames import decode_camera, is_rectified
 from purse_ros.geometry import Camera
 from purse_ros.support.progress import progress
@@ -56,17 +56,16 @@ class BagIndex:
         self.window = (start, stop) if options.span else (0, 2**63 - 1)
 
         self.tree, self.answered = TransformTree(), set[int]()
-        self.listed: dict[str, dict[int, tuple[str, np.ndarray]]] = defaultdict(
-            dict
-        )  # frame_id and rows (N,7)
-        self.notes: dict[int, str] = {}
+        # By topic and stamp: a frame_id, and the poses (N,7) of every instance in it.
+        self.listed: dict[str, dict[int, tuple[str, np.ndarray]]] = defaultdict(dict)
+        self.metadata: dict[int, str] = {}  # `purse replay`'s, by stamp
         self.crowded: set[str] = set()  # pose topics that held several poses at once
         self._cameras: list[tuple[int, Camera]] = []  # each from a stamp on
         self._frame_ids: dict[str, set[str]] = defaultdict(set)
-        notes = [
+        metadata = [
             topic for topic in storage.topics_of("std_msgs/msg/String") if topic.endswith(METADATA_TOPIC)
         ]
-        topics = {self.topic, self.info, self.answers, *pose_topics, *notes, *storage.topics_of(*_TF * tf)}
+        topics = {self.topic, self.info, self.answers, *pose_topics, *metadata, *storage.topics_of(*_TF * tf)}
 
         frames, count, first = array("q"), 0, ""
         for topic, time, body in progress(
@@ -110,7 +109,7 @@ class BagIndex:
         if kind in _TF:
             for each in body.transforms:
                 parent, child, stamp = each.header.frame_id, each.child_frame_id, each.header.stamp
-                self.tree.add(topic, parent, child.lstrip("/"), nanoseconds(stamp), row_of(each.transform))
+                self.tree.add(topic, parent, child.lstrip("/"), nanoseconds(stamp), xyz_xyzw(each.transform))
         elif kind == ANSWERS:
             self.answered.add(nanoseconds(body.header.stamp))
         elif kind in POSES:
@@ -124,7 +123,7 @@ class BagIndex:
             self.tree.add(topic, parent, f"/{topic.lstrip('/')}", stamp, rows[0] if rows else _NO_POSE)
         elif topic.endswith(METADATA_TOPIC):
             try:
-                self.notes[json.loads(body.data)["stamp"]] = body.data
+                self.metadata[json.loads(body.data)["stamp"]] = body.data
             except (ValueError, KeyError, TypeError) as error:
                 raise ValueError(f"{topic} is not what `purse replay` writes. Filter it out.") from error
 
@@ -144,6 +143,6 @@ class BagIndex:
 
 def _rows(body: Any) -> list[tuple[float, ...]]:
     if hasattr(body, "poses"):
-        return [row_of(pose) for pose in body.poses]
+        return [xyz_xyzw(pose) for pose in body.poses]
     pose = body.transform if hasattr(body, "transform") else body.pose
-    return [row_of(getattr(pose, "pose", pose))]
+    return [xyz_xyzw(getattr(pose, "pose", pose))]

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from purse_ros.datasets.frame import Frame, LabelError
+from purse_ros.conformal.scores import LabelError
+from purse_ros.datasets.frame import Frame
 
 METADATA_TOPIC = "truth/notes"
 
@@ -42,20 +43,27 @@ def with_metadata(frame: Frame, text: str, published: Collection[int], unknown: 
 
     `unknown` are those that have a source of truth, which says nothing of this frame.
     """
-    note, labels = json.loads(text), list(frame.labels)
+    metadata, labels = json.loads(text), list(frame.labels)
     known = set(frame.known or ())
     for bop_id in known.intersection(published):
         places = [number for number, label in enumerate(labels) if label.bop_id == bop_id]
-        for number, facts in zip(places, (e for e in note["labels"] if e["obj_id"] == bop_id), strict=False):
+        for number, facts in zip(
+            places, (e for e in metadata["labels"] if e["obj_id"] == bop_id), strict=False
+        ):
             share = np.nan if facts["visib_fract"] is None else facts["visib_fract"]
             labels[number] = replace(labels[number], visible_share=share, error=LabelError(*facts["error"]))
     # A label whose topic was lost, or not recorded, leaves its object unknown.
-    lost = {facts["obj_id"] for facts in note["labels"]} - known | unknown
-    place = frame.location._replace(
-        scene=note["scene_id"], image=note["im_id"], stamp=None if note["still"] else frame.location.stamp
+    lost = {facts["obj_id"] for facts in metadata["labels"]} - known | unknown
+    location = frame.location._replace(
+        scene=metadata["scene_id"],
+        image=metadata["im_id"],
+        stamp=None if metadata["still"] else frame.location.stamp,
     )
-    if note["known"] is None and not lost:
-        return replace(frame, labels=tuple(labels), known=None, location=place)
+    if metadata["known"] is None and not lost:
+        return replace(frame, labels=tuple(labels), known=None, location=location)
     return replace(
-        frame, labels=tuple(labels), known=frozenset({*known, *(note["known"] or ())} - lost), location=place
+        frame,
+        labels=tuple(labels),
+        known=frozenset({*known, *(metadata["known"] or ())} - lost),
+        location=location,
     )

@@ -38,10 +38,6 @@ class Message(NamedTuple):
     body: Any
 
 
-def nanoseconds(stamp: Any) -> int:
-    return stamp.sec * 10**9 + stamp.nanosec
-
-
 def is_bag(path: Path) -> bool:
     return bool(_files_in(path) or (path / METADATA).exists()) if path.is_dir() else path.is_file()
 

@@ -8,7 +8,7 @@ from scipy.interpolate import make_interp_spline
 from scipy.spatial.transform import Rotation, Slerp
 
 from purse_ros.datasets.bags.storage import listing
-from purse_ros.datasets.rows import are_poses, to_matrices
+from purse_ros.geometry import Pose
 
 SAME_TIME = 1000  # nanoseconds; a stamp that went through a float is this far off
 _SAME_POSE = 1e-3
@@ -35,18 +35,18 @@ class Track:
         self._stamps.append(stamp)
         self._rows.extend(row)
 
-    def at(self, times: np.ndarray, max_gap: float) -> np.ndarray:
-        """(N,4,4); NaN unless a sample has that stamp, or sound ones lie within `max_gap` seconds on both sides."""
+    def at(self, times: np.ndarray, max_gap: float) -> Pose:
+        """A pose for each time: a sample with that stamp, or one between two valid ones within `max_gap`, or NaN."""
         stamps, rows = np.asarray(self._stamps), np.reshape(self._rows, (-1, 7))
-        if not are_poses(rows).any():
+        if not Pose.from_xyz_xyzw(rows).is_known.any():
             raise ValueError(
                 f"{self._name} never has a finite position with a unit quaternion. Check its source."
             )
         if self._static:
-            poses = to_matrices(rows)
-            if not abs(poses - poses[0]).max() <= 1e-6:
+            poses = Pose.from_xyz_xyzw(rows)
+            if not abs(poses.as_matrix() - poses.at(0).as_matrix()).max() <= 1e-6:
                 raise ValueError(f"{self._name} is static, yet it changes. Record with one value of it.")
-            return np.broadcast_to(poses[0], (len(times), 4, 4))
+            return poses.at(np.zeros(len(times), int))
         if not (stamped := stamps > 0).any():
             raise ValueError(f"all the stamps of {self._name} are zero. Have its publisher set header.stamp.")
         check_forward(stamps[stamped], max_gap, self._name)
@@ -55,7 +55,7 @@ class Track:
         rows = rows[stamped][firsts]
         rows[disputed] = np.nan  # Two poses under one stamp: neither is trusted.
 
-        sound = are_poses(rows)
+        sound = Pose.from_xyz_xyzw(rows).is_known
         after = np.searchsorted(stamps, times - SAME_TIME).clip(max=len(stamps) - 1)
         before, exact = (after - 1).clip(min=0), abs(stamps[after] - times) <= SAME_TIME
         gaps = np.array([times - stamps[before], stamps[after] - times]) / 1e9
@@ -65,7 +65,7 @@ class Track:
             knots, wanted = (stamps[sound] - stamps[0]) / 1e9, (times[between] - stamps[0]) / 1e9
             found[between, :3] = make_interp_spline(knots, rows[sound, :3], k=1)(wanted)
             found[between, 3:] = Slerp(knots, Rotation.from_quat(rows[sound, 3:]))(wanted).as_quat()
-        return to_matrices(found)
+        return Pose.from_xyz_xyzw(found)
 
 
 class TransformTree:
@@ -86,8 +86,8 @@ class TransformTree:
             links[key] = Track(name, topic.endswith("tf_static"))
         links[key].add(stamp, row)
 
-    def poses(self, frame: str, camera: str, times: np.ndarray, max_gap: float) -> np.ndarray:
-        """(N,4,4), from `frame` into `camera`; NaN where a link has no sample close enough."""
+    def poses(self, frame: str, camera: str, times: np.ndarray, max_gap: float) -> Pose:
+        """A pose for each time, from `frame` into `camera`; NaN where a link has no sample close enough."""
         (ups, up_tracks), (downs, down_tracks) = self._ancestors(frame), self._ancestors(camera)
         if (shared := next((name for name in ups if name in downs), None)) is None:
             for top in (ups[-1], downs[-1]):
@@ -101,13 +101,11 @@ class TransformTree:
                 f"the TF chain is broken: nothing joins {chains[0]} to the camera's {chains[1]}. "
                 "Record /tf and /tf_static from the start, or name the optical frame with --camera-frame."
             )
-        poses = np.tile(np.eye(4), (len(times), 1, 1))
+        poses = Pose.stack([Pose.identity()]).at(np.zeros(len(times), int))
         for track in up_tracks[: ups.index(shared)]:
             poses = track.at(times, max_gap) @ poses
         for track in reversed(down_tracks[: downs.index(shared)]):
-            link = track.at(times, max_gap)
-            poses[:, :3, 3] -= link[:, :3, 3]
-            poses[:, :3] = link[:, :3, :3].swapaxes(1, 2) @ poses[:, :3]
+            poses = track.at(times, max_gap).inverse() @ poses
         return poses
 
     def _ancestors(self, frame: str) -> tuple[list[str], list[Track]]:

@@ -7,22 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from purse_ros.conformal.scores import EXACT, LabelError
 from purse_ros.datasets.bags.index import POSES, BagIndex, listed_id
 from purse_ros.datasets.bags.storage import Storage, listing
 from purse_ros.datasets.bags.transforms import check_forward
-from purse_ros.datasets.frame import EXACT, LabelError
 from purse_ros.datasets.labels_file import Labels, labels_path
 from purse_ros.datasets.options import DatasetOptions
-from purse_ros.datasets.rows import to_matrices
+from purse_ros.geometry import Pose
 
 _FARTHEST = 100.0  # metres
 _ESTIMATES = re.compile(r"/objects/[^/]+/(pose|samples)$")  # the node's own, which are no truth
-_ABSENT = np.zeros((0, 4, 4))
+_ABSENT = Pose.stack([])
 
 
 @dataclass(frozen=True)
 class TruePoses:
-    poses: list[np.ndarray | None]  # for each frame: every instance (N,4,4), or None where that is not known
+    poses: list[Pose | None]  # for each frame: a batch of every instance, or None where that is not known
     origin: dict[str, Any]
     error: LabelError = EXACT
     listed: bool = False  # by `purse replay`
@@ -93,25 +93,25 @@ class TruthFinder:
         topic, origin = self._storage.find(sources[0]), {"source": ", ".join(sources)}
         if len(sources) == 1 and topic and listed_id(self._storage, topic) is not None:
             return TruePoses(self._from_list(index, topic), origin, listed=True)
-        poses = np.stack(
-            [follow(self._storage, index, each, self._options.max_gap) for each in sources], axis=1
-        )
-        return TruePoses([each if np.isfinite(each).all() else None for each in poses], origin)
+        tracks = [follow(self._storage, index, each, self._options.max_gap) for each in sources]
+        poses = (Pose.stack(track.at(position) for track in tracks) for position in range(len(index.stamps)))
+        return TruePoses([each if each.is_known.all() else None for each in poses], origin)
 
-    def _from_list(self, index: BagIndex, topic: str) -> list[np.ndarray | None]:
+    def _from_list(self, index: BagIndex, topic: str) -> list[Pose | None]:
         """Instances have no identity, so nothing is interpolated."""
         usable, lists = usable_stamps(index, self._options.max_gap), index.listed[topic]
         views = {
             parent: index.tree.poses(parent, index.frame_id, index.stamps, self._options.max_gap)
             for parent in {parent for parent, _ in lists.values()} - {"", index.frame_id}
         }
-        found: list[np.ndarray | None] = [None] * len(usable)
+        found: list[Pose | None] = [None] * len(usable)
         for position in np.flatnonzero(usable):
             if entry := lists.get(index.stamps[position]):
-                poses = (views[entry[0]][position] if entry[0] in views else np.eye(4)) @ to_matrices(
-                    entry[1]
-                )
-                found[position] = poses if np.isfinite(poses).all() else None
+                parent, rows = entry
+                poses = (
+                    views[parent].at(position) if parent in views else Pose.identity()
+                ) @ Pose.from_xyz_xyzw(rows)
+                found[position] = poses if poses.is_known.all() else None
         return found
 
     def _from_labels(self, index: BagIndex, labels: Labels) -> dict[int, TruePoses]:
@@ -129,7 +129,7 @@ class TruthFinder:
             bop_id = objects.get(name) if objects else each.bop_id
             if bop_id is not None:
                 poses = [
-                    _ABSENT if each.pose is None else None if scene is None else (scene @ each.pose)[None]
+                    _ABSENT if each.pose is None else None if scene is None else (scene @ each.pose).at(None)
                     for scene in scenes
                 ]
                 truths[bop_id] = TruePoses(poses, {"source": self._path.name, **each.origin}, each.error)
@@ -154,8 +154,8 @@ def usable_stamps(index: BagIndex, max_gap: float) -> np.ndarray:
     return stamped & np.isin(np.arange(len(stamped)), np.unique(index.stamps, return_index=True)[1])
 
 
-def follow(storage: Storage, index: BagIndex, source: str, max_gap: float) -> np.ndarray:
-    """(N,4,4), from a resolved source into the camera at each frame; NaN where that is not known."""
+def follow(storage: Storage, index: BagIndex, source: str, max_gap: float) -> Pose:
+    """A pose for each frame, from a resolved source into the camera; NaN where that is not known."""
     if not source.startswith("/") and source not in index.tree.frames:
         offers = listing([*storage.topics_of(*POSES), *index.tree.frames]) or "none"
         raise ValueError(
@@ -166,8 +166,8 @@ def follow(storage: Storage, index: BagIndex, source: str, max_gap: float) -> np
     if not index.frame_id:
         raise ValueError(f"{index.topic} has no frame_id. Name its optical frame with --camera-frame.")
     poses = index.tree.poses(source, index.frame_id, index.stamps, max_gap)
-    poses[~usable_stamps(index, max_gap) | np.isnan(poses).any(axis=(1, 2))] = np.nan
-    distances = np.linalg.norm(poses[:, :3, 3], axis=1)
+    poses.translation[~(usable_stamps(index, max_gap) & poses.is_known)] = np.nan
+    distances = np.linalg.norm(poses.translation, axis=1)
     if (distances > _FARTHEST).sum() > (distances <= _FARTHEST).sum():
         raise ValueError(
             f"{source} is {np.nanmedian(distances):.0f} m from the camera. Publish it in metres."

@@ -13,8 +13,7 @@ from rosbags.typesys import Stores, get_typestore
 from purse_ros.datasets.bags.replay_metadata import METADATA_TOPIC, truth_topic, write_metadata
 from purse_ros.datasets.frame import Frame
 from purse_ros.datasets.labels_file import labels_path
-from purse_ros.datasets.rows import to_row
-from purse_ros.geometry import Camera
+from purse_ros.geometry import Camera, Pose
 from purse_ros.support.files import check_writable
 
 FRAME_ID = "camera_optical_frame"
@@ -67,7 +66,7 @@ def frame_messages(frame: Frame, stamp: int, bop_ids: list[int], simulated: bool
         truth_topic(bop_id): message(
             "geometry_msgs/PoseArray",
             head,
-            [pose(each.pose) for each in frame.labels if each.bop_id == bop_id],
+            [pose(each) for each in frame.poses_of(bop_id).unstack()],
         )
         for bop_id in bop_ids
         if frame.knows(bop_id)
@@ -77,12 +76,8 @@ def frame_messages(frame: Frame, stamp: int, bop_ids: list[int], simulated: bool
         **truths,
         METADATA_TOPIC: message("std_msgs/String", write_metadata(frame, stamp, simulated)),
         "camera_info": _camera_info(frame.camera, head),
-        "image_rect" if is_stereo(frame.camera) else "image": image,
+        "image_rect" if frame.camera.is_stereo else "image": image,
     }
-
-
-def is_stereo(camera: Camera) -> bool:
-    return "rectification" in camera.to_json()
 
 
 def message(kind: str, *fields: Any) -> Any:
@@ -93,15 +88,14 @@ def header(stamp: int, frame_id: str = FRAME_ID) -> Any:
     return message("std_msgs/Header", message("builtin_interfaces/Time", *divmod(stamp, 10**9)), frame_id)
 
 
-def pose(matrix: np.ndarray) -> Any:
-    row = to_row(matrix)
+def pose(value: Pose) -> Any:
+    row = value.as_xyz_xyzw().tolist()
     parts = message("geometry_msgs/Point", *row[:3]), message("geometry_msgs/Quaternion", *row[3:])
     return message("geometry_msgs/Pose", *parts)
 
 
 def _camera_info(camera: Camera, head: Any) -> Any:
-    projection = camera.matrix @ np.column_stack([np.eye(3), -camera.rectification @ camera.position])
     lens = camera.distortion_model, camera.distortion if len(camera.distortion) else np.zeros(5)
-    matrices = (each.flatten() for each in (camera.matrix, camera.rectification, projection))
+    matrices = (each.flatten() for each in (camera.matrix, camera.rectification, camera.projection))
     whole = message("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
     return message("sensor_msgs/CameraInfo", head, camera.height, camera.width, *lens, *matrices, 0, 0, whole)

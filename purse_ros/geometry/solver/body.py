@@ -57,7 +57,7 @@ class Body:
     def poses(self, rows: Array) -> Pose:
         """Poses of the object from a kernel's rows (N, 12) of rotation and centroid."""
         stacked = rows[:, :9].reshape(-1, 3)
-        return stacked.reshape(-1, 3, 3), rows[:, 9:] - (stacked @ self.base.centroid).reshape(-1, 3)
+        return Pose(stacked.reshape(-1, 3, 3), rows[:, 9:] - (stacked @ self.base.centroid).reshape(-1, 3))
 
     def behind_planes(self, point: Array, normals: Array, offsets: Array) -> Constraints:
         """The constraints, and also that n · (R point + m) <= o for each unit normal n and offset o."""
@@ -69,7 +69,7 @@ class Body:
         """Orthonormal rows, the last of them along the line of sight, which is the set's long axis."""
         if member is None:
             return np.eye(3)
-        x, y, z = (member[0] @ self.base.centroid + member[1]).tolist()
+        x, y, z = member.apply(self.base.centroid).tolist()
         level, length = math.hypot(x, z), math.hypot(x, y, z)
         sine, cosine, rise, run = x / level, z / level, y / length, level / length
         return np.array(

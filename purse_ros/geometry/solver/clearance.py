@@ -46,14 +46,13 @@ class _Sweep:
 
     def placed(self, base_pose: Pose) -> Array:
         """(S M, 3): where the points are, for each member that a base pose stands for."""
-        return self._moved @ base_pose[0].T + base_pose[1]
+        return base_pose.apply(self._moved)
 
     def member(self, base_pose: Pose, index: int) -> Pose | None:
         """The member that `placed` row `index` belongs to."""
         if not self.body.base.holds(base_pose):
             return None
-        inverse = self.orbit.inverses[index // len(self.points)]
-        return base_pose[0] @ inverse[:3, :3], base_pose[0] @ inverse[:3, 3] + base_pose[1]
+        return base_pose @ Pose.from_matrix(self.orbit.inverses[index // len(self.points)])
 
 
 def certified_reach(

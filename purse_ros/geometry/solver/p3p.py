@@ -41,23 +41,22 @@ def solve_p3p(points: Array, rays: Array) -> Pose:
     rays = rays / np.linalg.norm(rays, axis=-1, keepdims=True)
     poses = np.empty((4 * len(points), 12))
     count = _solve_all(np.concatenate([points, rays], axis=1).reshape(-1, 18), poses)
-    return poses[:count, :9].reshape(-1, 3, 3), poses[:count, 9:]
+    return Pose(poses[:count, :9].reshape(-1, 3, 3), poses[:count, 9:])
 
 
 def sample_p3p(base: BaseSet, trials: int, rng: np.random.Generator) -> Pose:
     """Pick three keypoints, draw a pixel in each one's set, solve P3P and keep the members."""
     factors = np.linalg.cholesky(base.shapes)
-    kept = [(np.empty((0, 3, 3)), np.empty((0, 3)))]
+    kept = []
     for done in range(0, trials, _TRIALS_AT_ONCE):
         size = min(_TRIALS_AT_ONCE, trials - done)
         chosen = rng.random((size, len(base.points))).argpartition(2, axis=1)[:, :3]
         disc = np.sqrt(rng.random((size, 3))) * np.exp(2j * np.pi * rng.random((size, 3)))
         offsets = factors[chosen] @ np.stack([disc.real, disc.imag], axis=-1)[..., None]
         rays = base.rays(base.centers[chosen] + offsets[..., 0])
-        rotations, translations = solve_p3p(base.points[chosen], rays)
-        inside = base.ratios(rotations, translations) <= 1
-        kept.append((rotations[inside], translations[inside]))
-    return np.concatenate([pose[0] for pose in kept]), np.concatenate([pose[1] for pose in kept])
+        poses = solve_p3p(base.points[chosen], rays)
+        kept.append(poses.at(base.ratios(*poses) <= 1))
+    return Pose.stack(kept)
 
 
 def likely_rotation(base: BaseSet) -> Array:

@@ -105,7 +105,7 @@ class _Radii:
         if len(self._origins) == 1:
             distance = math.dist(member[1], self.pose[1])
         else:
-            distance = float(errors_modulo(_stacked([member]), self.pose, self.orbit.symmetries)[1][0])
+            distance = float(errors_modulo(member.at(None), self.pose, self.orbit.symmetries)[1][0])
         if distance >= self._attained:
             self._attained, self.distance_witness = distance, member
 
@@ -139,7 +139,7 @@ class _Radii:
         if angle_witness is None or self.distance_witness is None:
             return [None, None]
         both = [angle_witness, self.distance_witness]
-        ratios = self.body.base.ratios(*_stacked(both))
+        ratios = self.body.base.ratios(*Pose.stack(both))
         return [witness if ratio <= 1 else None for witness, ratio in zip(both, ratios, strict=True)]
 
 
@@ -147,10 +147,6 @@ def _reach_along(coordinates: list[float], ends: list[list[float]]) -> float:
     """The reach along a sum of axes is at most the same sum of the reaches along or against each."""
     terms = [abs(part) * pair[part < 0] for part, pair in zip(coordinates, ends, strict=True) if part != 0]
     return sum(term + 1e-12 * abs(term) for term in terms)
-
-
-def _stacked(poses: list[Pose]) -> Pose:
-    return np.array([pose[0] for pose in poses]), np.array([pose[1] for pose in poses])
 
 
 def certified_bounds(body: Body, symmetries: Array, pose: Pose, tolerance: float, work_limit: int) -> Bounds:
@@ -161,7 +157,7 @@ def certified_bounds(body: Body, symmetries: Array, pose: Pose, tolerance: float
         everywhere = np.full(3, math.inf)
         return Bounds(math.pi, math.inf, 0.0, 0.0, None, None, True, -everywhere, everywhere)
     turned, moved = radii.witnesses()
-    angles, distances = errors_of_copies(_stacked([turned or pose, moved or pose]), pose, symmetries)
+    angles, distances = errors_of_copies(Pose.stack([turned or pose, moved or pose]), pose, symmetries)
     # The translation's witness is measured by the nearest of its copies that the rotation bound admits.
     admitted = distances[1][angles[1] <= radii.angle]
     attained = float(angles[0].min()) if turned else 0.0, float(admitted.min()) if moved else 0.0

@@ -62,17 +62,17 @@ def sample_uniformly(body: Body, count: int, rng: np.random.Generator, work_limi
     rows = _rejection_sample(_Cover(search, constraints, body.sight_axes(search.member)), count, rng)
     rotations, translations = body.poses(rows.take(rng.permutation(len(rows))[:count], axis=0))
     if len(rows) == 0 and search.member is not None and body.base.holds(search.member):
-        rotations, translations = search.member[0][None], search.member[1][None]
+        rotations, translations = search.member.at(None)
     if len(rotations) in (0, count):
-        return rotations, translations
+        return Pose(rotations, translations)
 
     def inside(rotations: Array, centroids: Array) -> NDArray[np.bool_]:
         ratios = body.base.ratios(rotations, centroids - rotations @ body.base.centroid)
         return (ratios <= 1 - INSIDE_BY) & (centroids[:, 2] <= constraints.depth)
 
-    seeds = rotations, translations + rotations @ body.base.centroid
+    seeds = Pose(rotations, translations + rotations @ body.base.centroid)
     rotations, centroids = spread_members(seeds, count, inside, constraints.span, rng)
-    return rotations, centroids - rotations @ body.base.centroid
+    return Pose(rotations, centroids - rotations @ body.base.centroid)
 
 
 def _of_finite_depth(search: Search) -> Constraints:

@@ -107,7 +107,6 @@ class Search:
         self.work_left -= work
         self.empty |= upper == -math.inf and constraints is None
         if attained > -math.inf:
-            rotations, translations = self.body.poses(row)
-            self.member = rotations[0], translations[0]
+            self.member = self.body.poses(row).at(0)
             return Maximum(upper, attained, self.member)
         return Maximum(upper, -math.inf, None)

@@ -36,7 +36,7 @@ def spread_members(seeds: Pose, count: int, inside: Inside, scale: float, rng: n
         if steady == _STEADY_ROUNDS:
             break
     chosen = rng.permutation(len(order))[:count]
-    return nearest_rotation(rotations[chosen]), centroids[chosen]
+    return Pose(nearest_rotation(rotations[chosen]), centroids[chosen])
 
 
 def _sweep(

@@ -25,19 +25,19 @@ class DevicePyramid(Pyramid):
                 image = _resized(image, width, height)
             yield image.permute(0, 2, 3, 1).to(torch.uint8)
 
-    def crops(self, views: Sequence[np.ndarray], size: int) -> Any:
-        device, levels = self._tensors[0].device, np.array([level_of(view, size) for view in views])
+    def crops(self, warps: Sequence[np.ndarray], size: int) -> Any:
+        device, levels = self._tensors[0].device, np.array([level_of(warp, size) for warp in warps])
         while len(self._tensors) <= levels.max():
             self._tensors.append(_halved(self._tensors[-1]))
 
         # `grid_sample` counts from -1 to 1 across the picture's outer edges.
-        warps = []
-        for view, level in zip(views, levels, strict=True):
+        to_grids = []
+        for warp, level in zip(warps, levels, strict=True):
             height, width = self._tensors[level].shape[2:]
             across = np.array([[2 / width, 0, 1 / width - 1], [0, 2 / height, 1 / height - 1], [0, 0, 1]])
-            warps.append(across @ np.diag([1, 1, 2.0**level]) @ view)
+            to_grids.append(across @ np.diag([1, 1, 2.0**level]) @ warp)
         order, steps = np.argsort(levels), torch.arange(size, device=device, dtype=torch.float32)
-        columns = torch.tensor(np.array(warps)[order], dtype=torch.float32).to(device)[:, None, None]
+        columns = torch.tensor(np.array(to_grids)[order], dtype=torch.float32).to(device)[:, None, None]
         rays = columns[..., 0] * steps[:, None] + columns[..., 1] * steps[:, None, None] + columns[..., 2]
         used, counts = np.unique(levels, return_counts=True)
         grids = (rays[..., :2] / rays[..., 2:]).split(counts.tolist())

@@ -15,13 +15,13 @@ _FASTEST_FIRST = {"cuda": ("float16", "float32"), "cpu": ("int8", "float32")}
 class Engine(Protocol):
     device: str
     batched: bool  # It is faster on all objects at once than on each in a thread of its own.
-    guess_threads: int  # among which the guesses of one batch are shared
+    batch_threads: int  # among which the samples of one batch are shared
 
     def frame(self, rgb: np.ndarray) -> Pyramid:
         """The frame, where this engine can crop it."""
 
     def run(self, name: str, *inputs: Any, outputs: int = 1) -> list[np.ndarray]:
-        """The first outputs of one of the passes, for a batch. An input has an entry for each sample."""
+        """The first outputs of one of the graphs, for a batch. An input has an entry for each sample."""
 
     def warm_up(self, name: str, *inputs: Any) -> None:
         """Do now whatever the first run would, for samples like this one."""
@@ -49,21 +49,15 @@ def _cuda_devices() -> int:
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 
-def precisions(bundle: Bundle, device: str | None, asked: str | None = None) -> list[str]:
-    """Those in which the device can run the bundle, the fastest first; or the one that is asked for."""
-    free = device in (None, "auto")
+def precisions(device: str | None, asked: str | None = None) -> list[str]:
+    """The precisions that the device can run, the fastest first; or only the one that is asked for."""
+    free = device in (None, "auto")  # A named device may be a cluster's, so it is not looked for here.
     kind = "cuda" if (choose_device(device) if free else str(device)).startswith("cuda") else "cpu"
-    offered = dict.fromkeys([*_FASTEST_FIRST[kind], *(_FASTEST_FIRST["cpu"] if free else ())])
-    possible = [each for each in offered if each != "int8" or bundle.has_int8]
+    possible = list(dict.fromkeys([*_FASTEST_FIRST[kind], *(_FASTEST_FIRST["cpu"] if free else ())]))
     if asked in (None, "auto"):
         return possible
     if asked not in possible:
-        causes = {
-            "float16": "float16 needs a CUDA device",
-            "int8": "int8 runs on the CPU"
-            if bundle.has_int8
-            else "the bundle has no int8 networks, which `purse train ... --init OLD --steps 0` would add",
-        }
+        causes = {"float16": "float16 needs a CUDA device", "int8": "int8 runs on the CPU"}
         cause = causes.get(str(asked), f"there is no precision {asked!r}")
         raise ValueError(f"{cause}. Use auto or {' or '.join(possible)}.")
     return [str(asked)]

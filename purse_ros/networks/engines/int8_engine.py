@@ -24,8 +24,8 @@ class Int8Engine:
     device, batched = "cpu", False
 
     def __init__(self, bundle: Bundle, threads: int) -> None:
-        # Enough objects fill the threads by themselves.
-        self.guess_threads = threads if len(bundle.objects) < threads else 1
+        # With more objects than threads, each object's batches stay on its own thread.
+        self.batch_threads = threads if len(bundle.objects) < threads else 1
         self._sessions = {
             name: open_session(bundle.networks[file], threads if name == DETECT else 1)
             for name, file in INT8_FILES.items()
@@ -41,7 +41,7 @@ class Int8Engine:
         def run_one(*sample: Any) -> list[np.ndarray]:
             return session.run(wanted, {f"input{i}": np.asarray(each)[None] for i, each in enumerate(sample)})
 
-        rows = parallel_map(self.guess_threads, run_one, *inputs)
+        rows = parallel_map(self.batch_threads, run_one, *inputs)
         return [np.concatenate(column) for column in zip(*rows, strict=True)]
 
     def warm_up(self, name: str, *inputs: Any) -> None:

@@ -1,4 +1,4 @@
-"""The GPU's engine, which also runs on a CPU: the passes in PyTorch, on batches of crops of one uploaded frame."""
+"""The GPU's engine, which also runs on a CPU: the graphs in PyTorch, on batches of crops of one uploaded frame."""
 
 import threading
 from collections.abc import Iterator
@@ -25,13 +25,13 @@ class TorchEngine:
     def __init__(self, networks: dict[str, bytes], device: str, precision: str, threads: int = 0) -> None:
         if threads:  # It is the whole process's setting, so by default it is left alone.
             torch.set_num_threads(threads)
-        self.device, self.replays = device, device != "cpu"  # whether passes are replayed as CUDA graphs
-        self.guess_threads = thread_count(threads)
-        self._passes = {
+        self.device, self.replays = device, device != "cpu"  # whether they are replayed as CUDA graphs
+        self.batch_threads = thread_count(threads)
+        self._graphs = {
             name: module.to(device, getattr(torch, precision))
             for name, module in load_graphs(networks).items()
         }
-        self._graphs = {name: Replayed(module) for name, module in self._passes.items()}
+        self._replayed = {name: Replayed(module) for name, module in self._graphs.items()}
 
     def frame(self, rgb: np.ndarray) -> DevicePyramid:
         return DevicePyramid(rgb, self.device)
@@ -41,7 +41,7 @@ class TorchEngine:
         with self._exclusively():
             for part in zip(*(self._tensor(each).split(_BATCHES[-1]) for each in inputs), strict=True):
                 batch = next(size for size in _BATCHES if size >= len(part[0]))
-                results = self._graphs[name](batch, *part) if self.replays else self._passes[name](*part)
+                results = self._replayed[name](batch, *part) if self.replays else self._graphs[name](*part)
                 rows.append([each.cpu().numpy() for each in results[:outputs]])
         return [np.concatenate(column) for column in zip(*rows, strict=True)]
 

@@ -1,0 +1,80 @@
+"""From the records of labelled frames to a calibration."""
+
+import numpy as np
+
+from purse_ros.bundle import Bundle
+from purse_ros.calibrating.records import Record
+from purse_ros.calibrating.runs import Run
+from purse_ros.conformal.calibration import Calibration
+from purse_ros.conformal.scores import Terms
+from purse_ros.geometry.symmetry import errors_modulo
+from purse_ros.objects.model import ObjectModel
+
+_FAR_DEGREES, _FAR_SHARE = 30, 0.5  # The share is of the object's diameter.
+
+
+def calibration_distances(
+    bundle: Bundle, records: list[Record], rng: np.random.Generator
+) -> dict[str, dict[str, Terms]]:
+    """By object and score, a row for each frame that has both a label and a set."""
+    distances = {}
+    for model in bundle.objects:
+        scored = [entry.sightings[model.name] for entry in records if entry.sightings[model.name].distances]
+        pairs = list(zip(scored, rng.random(len(scored)), strict=True))
+        distances[model.name] = {
+            score: Terms.stack([sighting.calibration_row(score, draw) for sighting, draw in pairs])
+            for score in (scored[0].distances if scored else bundle.scores)
+        }
+    return distances
+
+
+def calibrate(bundle: Bundle, runs: list[Run], precision: str, simulated: bool) -> Calibration:
+    """`simulated` declares that the frames are renders, where the data does not say so."""
+    records, kinds = [entry for run in runs for entry in run.records], {run.data.simulated for run in runs}
+    if len(kinds) > 1 and not simulated:
+        raise ValueError("DATA mixes renders with real frames. Calibrate on the kind that the node will see.")
+    cameras = {str(entry.camera.to_json()): entry.camera.to_json() for entry in records}
+    calibration = Calibration(
+        bundle.fingerprint,
+        precision,
+        simulated or kinds.pop(),
+        list(cameras.values()),
+        [entry.digest for entry in records],
+        calibration_distances(bundle, records, np.random.default_rng(0)),
+        [entry.drift_features for entry in records],
+        [entry.appearance.to_json() for entry in records],
+        [{**run.summary(), "path": run.data.path.name} for run in runs],
+        runs[0].probe,
+    )
+    for model in bundle.objects:
+        if not calibration.of(model.name, "pose").rows:
+            remedy = (
+                "Check the keypoints' order, and `purse adopt`'s --logits, --mean, --std and --bgr."
+                if bundle.onnx
+                else "Add frames that show it, or train for longer."
+            )
+            raise ValueError(
+                f"{model.name} (id {model.bop_id}) is labelled in {frames_showing(model, records)} frames and found in "
+                f"none, so nothing was written. {remedy}"
+            )
+    return calibration
+
+
+def frames_showing(model: ObjectModel, records: list[Record]) -> int:
+    return sum(entry.sightings[model.name].truths.size > 0 for entry in records)
+
+
+def label_warning(model: ObjectModel, records: list[Record]) -> str:
+    """Labels of another thing's pose would calibrate without an error, and the promise would be about that thing."""
+    errors = []
+    for sighting in (entry.sightings[model.name] for entry in records):
+        for pose in filter(None, (each.pose for each in sighting.predictions if sighting.distances)):
+            angles, distances = errors_modulo(sighting.truths, pose, model.symmetry.transforms)
+            errors.append((np.degrees(angles[distances.argmin()]), distances.min()))
+    degrees, metres = np.median(errors, axis=0)
+    if degrees <= _FAR_DEGREES and metres <= _FAR_SHARE * model.diameter:
+        return ""
+    return (
+        f"Warning: {model.name}'s estimates lie a median {degrees:.0f}° and {metres:.2g} m from its labels. "
+        "If the labels are wrong, so is the promise. Check them with --preview."
+    )

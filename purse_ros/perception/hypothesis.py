@@ -1,0 +1,43 @@
+"""A pose that an object may have in a frame, with the evidence for it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from purse_ros.geometry import Pose
+from purse_ros.geometry.camera import project
+from purse_ros.geometry.pnp import FitSettings, PoseFit
+from purse_ros.objects.model import ObjectModel
+from purse_ros.perception.keypoints import KeypointPrediction
+from purse_ros.settings import RefinementSettings
+
+
+class Hypothesis(NamedTuple):
+    keypoints: KeypointPrediction
+    fit: PoseFit
+    confidence: float = 0.0  # a rough chance that the object is there; zero until the matcher has checked it
+
+    @property
+    def model(self) -> ObjectModel:
+        return self.keypoints.model
+
+    @property
+    def pose(self) -> Pose:
+        return self.fit.pose
+
+    @property
+    def center(self) -> np.ndarray:
+        """The object's centre, in the camera's frame."""
+        return self.pose.apply(self.model.center)
+
+    def fitted_pixels(self, matrix: np.ndarray) -> np.ndarray:
+        return project(self.model.keypoints, *self.pose, matrix)
+
+    def reprojection_gap(self, matrix: np.ndarray) -> float:
+        """The mean distance from the heatmaps' peaks to the pose's keypoints, in diameters of the object."""
+        gaps = np.linalg.norm(self.keypoints.ellipses.centers - self.fitted_pixels(matrix), axis=1)
+        return float(gaps.mean() / (matrix[0, 0] * self.model.diameter / self.center[2]))
+
+
+def fit_settings(settings: RefinementSettings) -> FitSettings:
+    return FitSettings(settings.outlier_scale, settings.max_fit_steps, settings.least_fit_gain)

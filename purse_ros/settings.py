@@ -1,0 +1,178 @@
+"""Every tuned number on the way from a frame to a set.
+
+A bundle stores its settings, and a calibration is tied to them. The defaults here are only what a new bundle gets,
+so they may be improved freely. A new setting needs a step in `upgrades.py`, which gives older bundles the value
+that keeps their predictions as they were.
+
+The defaults were chosen on LM-O's `val` frames. Any values give valid sets once they are calibrated.
+"""
+
+import math
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+_LARGEST_COUNT = 10**7
+
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    crop_size: int = 112  # pixels a side
+    crop_padding: float = 1.25  # the crop's side over the object's longer side
+    detector_pixels: int = 320 * 240  # the area to which a frame is resized for the detector
+    min_confidence: float = 0.11  # A set is published from this confidence.
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.min_confidence, int | float) and 0.01 <= self.min_confidence <= 0.9):
+            raise ValueError(
+                f"min_confidence is {self.min_confidence!r}, and must be a number from 0.01 to 0.9"
+            )
+
+
+@dataclass(frozen=True)
+class ExposureSettings:
+    least_peak: float = (
+        128.0  # A frame is brightened until its brightest patch has this grey level. Zero: never.
+    )
+    max_gain: float = 16.0
+    patch_columns: int = 40
+    patch_rows: int = 30
+    samples_per_patch: int = 4  # each way
+
+
+@dataclass(frozen=True)
+class DetectionSettings:
+    # The detector runs twice. The second, smaller picture finds objects that fill much of the frame.
+    second_scale: float = 1 / 3
+    second_least_side: float = 24.0  # Smaller boxes are dropped there.
+
+    # Cells vote for boxes. Distances are shares of a box's side, and support is about the share that the object fills.
+    min_probability: float = 0.1
+    max_voters: int = 2000
+    agreement_radius: float = 0.3  # Votes this close count for one box.
+    suppression_radius: float = 0.45  # Votes this close to a chosen box cannot make another.
+    max_boxes: int = 40  # for each object and scale
+    min_support: float = 0.0005
+
+    # A box is cropped if it has this share of the best box's support.
+    leading_boxes: int = 3
+    leading_share: float = 0.1  # for each of the leading boxes
+    further_share: float = 0.6  # for the rest
+    likely_share: float = 0.3  # With less, it is tried only if the object is not found elsewhere.
+    duplicate_radius: float = 0.3  # The same goes for a box this close to a better one.
+
+    box_step: float = 0.25  # pixels. Boxes are rounded, so that devices agree on the crop.
+    box_margin: float = 1.15  # Boxes tend to be too small,
+    pose_margin: float = 1.05  # and so do the outlines of rough poses.
+
+
+@dataclass(frozen=True)
+class KeypointSettings:
+    variance_floor: float = 0.25  # px² in the crop; it keeps every covariance invertible
+    heatmap_floor: float = 0.05  # of its peak. Lower parts of an adopted network's heatmap are noise.
+
+    # A crop is dropped if its presence logit is under `least_presence`, or far behind another crop's.
+    least_presence: float = -3.5
+    presence_gap: float = 3.0
+    sure_presence: float = 2.0  # From here it is kept, however far behind.
+
+    # Decoding the direction fields, for the `vote` score.
+    voters: int = 96
+    least_voting_cells: int = 12
+    vote_agreement: float = 0.99  # the cosine from which a cell counts as pointing at a place
+
+
+@dataclass(frozen=True)
+class RefinementSettings:
+    rounds: int = 2  # of matching, for a rough pose and again for the final one
+    template_size: int = 112  # pixels a side
+    template_padding: float = 1.25  # that over the object's side
+    fewest_cells: int = 6  # of the template that must lie on the object
+    least_depth: float = 0.1  # diameters, from the camera to the object's nearest point
+    pose_step: float = 0.002  # radians, and diameters. Poses are rounded to this before they are drawn.
+    flow_gain: float = 1.5  # The matcher predicts too little motion.
+    match_weight: float = 0.5  # Neighbouring cells share their errors, so each counts for less.
+
+    # Every pose fit, from keypoints or from matches: see `geometry.pnp.FitSettings`.
+    outlier_scale: float = 1.0
+    max_fit_steps: int = 20
+    least_fit_gain: float = 1e-4
+
+
+@dataclass(frozen=True)
+class ConfidenceSettings:
+    """The log odds that the object is there are this bias, plus these weights times the evidence."""
+
+    bias: float = -2.9
+    keypoint_presence: float = 0.4
+    match_presence: float = 0.5
+    log_reprojection_gap: float = 0.0
+    least_reprojection_gap: float = 0.01  # diameters
+
+
+ADOPTED_CONFIDENCE = ConfidenceSettings(-4.4, 0.0, 0.72, -0.67)
+"""Adopted networks have no presence output, so their agreement with the matcher stands in for it."""
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    """The confidences at which the pipeline goes on or stops."""
+
+    hopeless: float = 0.01  # Under this, a hypothesis is matched no further.
+    found: float = 0.5  # Over this, the object's unlikely boxes are not tried.
+    sure: float = 0.9  # From this, there is no second crop.
+    further_instance: float = 0.9  # From this, instances other than an object's surest are published.
+    # Before the last rounds of matching, a hypothesis needs only these shares of its final confidence.
+    rough_share: float = 0.3
+    further_rough_share: float = 0.3**0.25
+    same_instance: float = 0.3  # diameters across the line of sight, within which two poses are one instance
+
+
+@dataclass(frozen=True)
+class PoseScoreSettings:
+    """The scales of the `pose` score's terms, which `perception/prediction.py` puts together."""
+
+    keypoint_scale: float = 6.0
+    # The powers are under 1, since a camera's own errors add to the deviations of the fit.
+    angle_scale: float = 1.7
+    angle_power: float = 0.5
+    distance_scale: float = 10.5
+    distance_power: float = 0.75
+    gap_power: float = 0.5
+    least_gap: float = 0.05  # diameters. Closer agreement with the heatmaps says nothing more of the depth.
+    widening_power: float = 2.4  # Every scale grows as 1 / confidence to this power,
+    max_widening: float = 200.0  # up to where the set says nothing.
+
+
+@dataclass(frozen=True)
+class Settings:
+    network: NetworkSettings = field(default_factory=NetworkSettings)
+    exposure: ExposureSettings = field(default_factory=ExposureSettings)
+    detection: DetectionSettings = field(default_factory=DetectionSettings)
+    keypoints: KeypointSettings = field(default_factory=KeypointSettings)
+    refinement: RefinementSettings = field(default_factory=RefinementSettings)
+    confidence: ConfidenceSettings = field(default_factory=ConfidenceSettings)
+    search: SearchSettings = field(default_factory=SearchSettings)
+    pose_score: PoseScoreSettings = field(default_factory=PoseScoreSettings)
+
+    def to_json(self) -> dict[str, dict[str, Any]]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, sections: dict[str, Any]) -> "Settings":
+        """No default is filled in: it may have changed since the bundle was calibrated."""
+        return cls(*(_read_section(each.name, each.type, sections[each.name]) for each in fields(cls)))
+
+
+def _read_section(section: str, kind: Any, values: dict[str, Any]) -> Any:
+    types: dict[str, Any] = {each.name: each.type for each in fields(kind)}
+    for name in sorted(values.keys() - types.keys()):
+        raise ValueError(f"there is no setting {section}.{name}")
+    for name, number in types.items():
+        if name not in values:
+            raise ValueError(f"the setting {section}.{name} is missing")
+        value = values[name]
+        is_number = type(value) in (int, float) and math.isfinite(value)
+        if not is_number or (number is int and not (value == int(value) and 1 <= value <= _LARGEST_COUNT)):
+            wanted = f"a whole number from 1 to {_LARGEST_COUNT:,}" if number is int else "a number"
+            raise ValueError(f"the setting {section}.{name} is {value!r}, and must be {wanted}")
+    return kind(**{name: number(values[name]) for name, number in types.items()})

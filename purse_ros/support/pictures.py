@@ -1,0 +1,33 @@
+"""What the contact sheets, reports and pages share: saving, embedding and captioning RGB pictures."""
+
+import base64
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from purse_ros.support.files import write_whole
+
+PANEL_SIDE = 300  # pixels
+TRUTH_COLOR = (90, 255, 90)
+
+
+def save_sheet(path: Path, panels: list[np.ndarray]) -> None:
+    write_whole(path, cv2.imencode(".png", np.hstack(panels)[..., ::-1])[1].tobytes())
+
+
+def data_url(rgb: np.ndarray, quality: int = 95) -> str:
+    jpeg = cv2.imencode(".jpg", rgb[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.tobytes()).decode()}"
+
+
+def close_up(pixels: np.ndarray, margin: float) -> np.ndarray:
+    """The map (3,3) from a picture to a panel that frames these of its pixels (N,2)."""
+    (x, y), side = (pixels.min(axis=0) + pixels.max(axis=0)) / 2, np.ptp(pixels, axis=0).max()
+    zoom = PANEL_SIDE / (margin * side)
+    return np.array([[zoom, 0, PANEL_SIDE / 2 - zoom * x], [0, zoom, PANEL_SIDE / 2 - zoom * y], [0, 0, 1]])
+
+
+def captioned(image: np.ndarray, text: str) -> np.ndarray:
+    framed = cv2.copyMakeBorder(image, 26, 2, 2, 2, cv2.BORDER_CONSTANT, value=(25, 25, 25))
+    return cv2.putText(framed, text, (6, 18), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255, 255, 255), 1, cv2.LINE_AA)
