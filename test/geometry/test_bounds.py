@@ -7,7 +7,8 @@ from pose_problems import CAMERA, DATA, KINDS, discs, duck, make_problem, spins,
 from scipy.spatial.transform import Rotation
 from soundness import audit
 
-from purse_ros.geometry import PoseCut, Purse, branching, cells, certificate, cover, farthest, p3p, warm_up
+from purse_ros.geometry import PoseCut, Purse, warm_up
+from purse_ros.geometry.solver import branching, cells, certificate, cover, farthest, p3p
 
 CORNERS = np.array(list(product((-0.05, 0.05), (-0.04, 0.04), (-0.03, 0.03))))
 HOME = turn([0.4, -0.3, 1]), np.array([0.1, -0.05, 0.8])

@@ -7,7 +7,7 @@ from PIL import Image
 from scipy.spatial import ConvexHull
 
 from purse_ros.geometry.camera import project
-from purse_ros.networks.template import shows_backs, template
+from purse_ros.networks.template import draw_template, shows_backs
 from purse_ros.objects.mesh import Mesh
 from purse_ros.objects.renderer import Canvas, Finish, Lighting
 from purse_ros.training.demo_object import tugboat
@@ -71,7 +71,7 @@ def test_faces_that_are_turned_away_are_skipped_only_where_none_can_be_seen():
     )
     assert [shows_backs(mesh) for mesh in (closed, bowl, inside_out)] == [False, True, True]
     pose = np.column_stack([np.eye(3), (0.01, 0.02, 0.5)])
-    whole, fronts = (template(closed, pose, MATRIX, 64, None, backs).image for backs in (True, False))
+    whole, fronts = (draw_template(closed, pose, MATRIX, 64, None, backs).image for backs in (True, False))
     assert whole.any()
     np.testing.assert_array_equal(whole, fronts)
 
