@@ -23,6 +23,7 @@ def figure(output, label):
     return float(re.search(rf"^{label}.* ([\d.]+)%?$", output, re.MULTILINE)[1])
 
 
+@pytest.mark.slow
 def test_evaluation_never_reports_on_frames_that_calibrated(
     bundle_copy, bop_folder, frames, tmp_path, capsys
 ):
@@ -42,6 +43,7 @@ def test_evaluation_never_reports_on_frames_that_calibrated(
     assert 67 <= figure(output, "measured coverage") <= 80
 
 
+@pytest.mark.slow
 def test_calibrating_leaves_no_precision_with_the_old_frames(bundle_copy, frames, tmp_path, capsys):
     before = (bundle_copy / "calibration.float32.json").read_bytes()
     write_scene(tmp_path / "part" / "test" / "000001", frames[:12])

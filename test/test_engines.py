@@ -68,6 +68,7 @@ def test_the_cpu_runs_in_int8_without_pytorch():
 
 
 @pytest.mark.parametrize("module", ["networks.engines.int8_engine", "training.quantization"])
+@pytest.mark.slow
 def test_onnx_runtime_keeps_no_telemetry(module, tmp_path):
     """With it on, the import alone stores a device's id and a queue of events."""
     unset = ("ORT_DISABLE_TELEMETRY", "XDG_CACHE_HOME")
@@ -92,6 +93,7 @@ print(len(estimator(rgb, Camera(**estimator.calibration.cameras[0]))), before > 
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["1", "True", "0"]
 
 
+@pytest.mark.slow
 def test_int8_gives_nearly_the_poses_and_sizes_of_float32(exact, estimator, frames):
     turn, shift, *sizes = np.median(gaps(exact, estimator, frames), axis=0)
     assert max(turn, shift) < 0.15
@@ -203,6 +205,7 @@ def test_a_query_that_never_gives_up_its_right_of_way_cannot_stop_frames(estimat
         assert len(estimator(easy_frame.rgb, easy_frame.camera)) == 1
 
 
+@pytest.mark.slow
 def test_rounding_in_float32_does_not_change_a_set(estimator, frames):
     threads = torch.get_num_threads()
     found = [radii(Pipeline(estimator.bundle, "cpu", "float32", count), frames[:12]) for count in (1, 3)]

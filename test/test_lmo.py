@@ -29,6 +29,7 @@ def records(bundle, shared_data, precision):
     return record(bundle, BopFolder(shared_data / "lmo"), "cpu", precision)
 
 
+@pytest.mark.slow
 def test_held_out_frames_are_covered_and_answered(bundle, records):
     trials = random_splits(bundle, records, 100, np.random.default_rng(1))
     tallies = [evaluate(model, trials, Rule(0.1), Grasp(0.3, 0.1), measured=3) for model in bundle.objects]
@@ -42,6 +43,7 @@ def test_held_out_frames_are_covered_and_answered(bundle, records):
 
 
 @pytest.mark.parametrize("score", SCORES)
+@pytest.mark.slow
 def test_the_stored_calibration_is_what_this_code_computes(bundle, records, lmo_bundle, precision, score):
     """A change to detection, cropping, decoding or a score makes every stored calibration silently wrong."""
     stored = Calibration.load(lmo_bundle, bundle.fingerprint, [precision])

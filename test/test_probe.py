@@ -40,7 +40,7 @@ def test_a_network_that_computes_something_else_is_named(monkeypatch, graph, cha
 
 
 def test_evaluating_a_calibration_checks_its_probe(monkeypatch, bop_folder, capsys):
-    miscompute(monkeypatch, lambda pixels: pixels // 2)
+    miscompute(monkeypatch, lambda pixels: np.roll(pixels, 1, 2))
     assert main(["evaluate", "demo", str(bop_folder), "--device", "cpu"]) == 1
     assert "does not compute" in capsys.readouterr().err
 

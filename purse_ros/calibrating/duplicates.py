@@ -53,13 +53,13 @@ class Appearance:
         ]
         return {
             "thumbnail": base64.b64encode(self.thumbnail.astype(np.uint8).tobytes()).decode(),
-            "poses": poses,
+            "views": poses,
         }
 
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> "Appearance":
         thumbnail = np.frombuffer(base64.b64decode(value["thumbnail"]), np.uint8).astype(np.float32)
-        return cls(thumbnail, np.array([pose or [np.nan] * 7 for pose in value["poses"]], float))
+        return cls(thumbnail, np.array([pose or [np.nan] * 7 for pose in value["views"]], float))
 
 
 class DuplicateIndex:

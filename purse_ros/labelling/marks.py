@@ -83,7 +83,7 @@ def fit_marks(model: ObjectModel, marks: list[Mark], views: dict[int, tuple[Fram
         np.array([part.points[0] for part in parts]),
         np.array([_meeting(part) for part in parts]),
     )
-    turn = Rotation.align_vectors(places - places.mean(axis=0), points - points.mean(axis=0))[0].Pose()
+    turn = Rotation.align_vectors(places - places.mean(axis=0), points - points.mean(axis=0))[0].as_matrix()
     solution = solve(
         model.name, sightings, Pose(turn, places.mean(axis=0) - turn @ points.mean(axis=0)), model.center
     )
@@ -132,7 +132,7 @@ def _model_views(model: ObjectModel) -> list[tuple[str, list[list[float]]]]:
     normals = np.cross(sides[:, 0], sides[:, 1])
     normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-20
     for around, down in ((30, 120), (120, 120), (210, 120), (300, 120), (60, 50), (240, 50)):
-        rotation = Rotation.from_euler("zx", [around, down], degrees=True).Pose()
+        rotation = Rotation.from_euler("zx", [around, down], degrees=True).as_matrix()
         translation = (0, 0, 3 * model.diameter) - rotation @ (
             model.hull.min(axis=0) + model.hull.max(axis=0)
         ) / 2

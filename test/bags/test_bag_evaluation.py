@@ -46,6 +46,7 @@ def video(frames, length):
     ]
 
 
+@pytest.mark.slow
 def test_lmo_as_a_bag_gives_the_figures_of_its_folder_with_no_ros(tmp_path, shared_data, lmo_bundle):
     scene = shutil.copytree(shared_data / "lmo" / "val" / "000002", tmp_path / "test" / "000002")
     for file in scene.glob("*.json"):
@@ -71,6 +72,7 @@ def test_lmo_as_a_bag_gives_the_figures_of_its_folder_with_no_ros(tmp_path, shar
     assert 1 < np.median(gaps) < 100  # millimetres
 
 
+@pytest.mark.slow
 def test_video_is_thinned_and_no_neighbour_or_copy_reports_on_the_calibration(
     tmp_path, bundle_copy, frames, capsys
 ):
@@ -196,6 +198,7 @@ def test_the_report_stands_alone_and_names_stay_text(tmp_path, estimator, frames
     assert all(source.startswith("data:image/") for source in sources)
 
 
+@pytest.mark.slow
 def test_dask_gives_the_figures_of_one_process_and_listens_on_loopback_alone(tmp_path, frames):
     bags = [bag_of(tmp_path / str(first), frames[first : first + 4]) for first in (0, 3, 6)]
     alone = evaluated(tmp_path, "demo", *bags, "--workers", 1)

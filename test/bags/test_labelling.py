@@ -73,6 +73,7 @@ def assert_close(bag, frames):
         assert distance < 0.002 <= found.error.distance
 
 
+@pytest.mark.slow
 def test_a_confirmed_fit_is_accurate_and_calibrates_for_another_recording(
     bag, recording, bundle_copy, capsys
 ):

@@ -6,6 +6,7 @@ from purse_ros.cli import main
 from purse_ros.datasets.bop import write_scene
 
 
+@pytest.mark.slow
 def test_the_live_nodes_recorded_sets_score_as_the_estimator_does(tmp_path, frames, bundle_copy, capsys):
     pytest.importorskip("rclpy")
     from live_node import record_node

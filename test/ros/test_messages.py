@@ -10,20 +10,24 @@ import yaml
 from rclpy.serialization import deserialize_message, serialize_message
 
 from purse_ros import msg, srv
+from purse_ros.conformal.scores import Terms
 from purse_ros.estimator import conformalize
-from purse_ros.objects.symmetry import Symmetry
+from purse_ros.perception.observation import Observation
 from purse_ros.ros.messages import pose_message, purse_message, read_poses, read_purse, read_samples
 from purse_ros.ros.parameters import PARAMETERS, check_file
 
 
 @pytest.mark.parametrize("score", ["pose", "ellipse"])
-def test_a_message_read_back_gives_the_same_verdicts(estimator, easy_frame, score):
-    (prediction,) = estimator.pipeline(easy_frame.rgb, easy_frame.camera)
-    symmetry = Symmetry(np.array([np.eye(4), np.diag([-1.0, -1, 1, 1])]))
-    prediction = replace(prediction, model=replace(prediction.model, symmetry=symmetry))
+def test_a_message_read_back_gives_the_same_verdicts(estimator, pipeline, easy_frame, score):
+    (prediction,) = pipeline(Observation(easy_frame.rgb, easy_frame.camera))
+    symmetries = np.array([np.eye(4), np.diag([-1.0, -1, 1, 1])])
+    prediction = replace(
+        prediction, unit_sets={score: replace(prediction.unit_sets[score], symmetries=symmetries)}
+    )
+    ones = Terms(keypoints=np.ones(16), rotation=np.ones(1), translation=np.ones(1))
     guarantee = estimator.rule.guarantee(np.ones((20, 4)))
     small, large = (
-        conformalize(prediction, score, np.full(18, level), guarantee, 200) for level in (2.0, 2.3)
+        conformalize(prediction, score, ones.times(level), guarantee, 200) for level in (2.0, 2.3)
     )
     message = deserialize_message(serialize_message(purse_message(small)), msg.Purse)
 
