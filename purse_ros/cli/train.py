@@ -72,6 +72,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"the run's length, 32 scenes a step (default: {_DEFAULT_STEPS})",
     )
     add(
+        "--detector-steps",
+        type=between(0, 10**8),
+        help="then replace the detector with one that is pruned from the keypoint network, "
+        "and taught by it for this many steps (default: 0)",
+    )
+    add(
         "--matcher-steps",
         type=between(0, 10**8),
         help="then also train the matcher on these meshes (default: 0)",
@@ -138,5 +144,10 @@ def _start(args: argparse.Namespace, state: Path, resume: str) -> None:
 def _changes(args: argparse.Namespace) -> dict[str, Any]:
     """Those options that were given, of the ones that a resumed run may change."""
     backgrounds = args.backgrounds and args.backgrounds.resolve()
-    options = {"steps": args.steps, "matcher_steps": args.matcher_steps, "backgrounds": backgrounds}
+    options = {
+        "steps": args.steps,
+        "detector_steps": args.detector_steps,
+        "matcher_steps": args.matcher_steps,
+        "backgrounds": backgrounds,
+    }
     return {name: value for name, value in options.items() if value is not None}

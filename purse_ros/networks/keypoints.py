@@ -47,6 +47,12 @@ class FrameOutput(NamedTuple):
     boxes: Tensor  # (B,3,h,w) from the cell to its object's centre in BOX_UNITs, and log(side / BOX_UNIT)
 
 
+class Features(NamedTuple):
+    coarse: Tensor  # the backbone's, at stride 16
+    context: Tensor  # at stride 32
+    top: Tensor  # the decoder's, at stride 8
+
+
 class _Block(nn.Module):
     """ResNet's basic block, with the parameter names of the published weights."""
 
@@ -109,13 +115,13 @@ class _Trunk(nn.Module):
         self.from_fine = conv_norm(fine, top, 1)
         self.top = _Block(top, *widths.top)
 
-    def features(self, images: Tensor, task: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The decoder's features and the context's. `task` tells the decoder what it looks at."""
+    def features(self, images: Tensor, task: Tensor | None = None) -> Features:
+        """`task` tells the decoder what it looks at."""
         fine, coarse = self.backbone(images)
         context = self.context(coarse)
         x = add_upsampled(coarse if task is None else coarse + task, self.from_context(context)).relu_()
         x = self.from_middle(self.middle(x).relu_())
-        return self.top(add_upsampled(self.from_fine(fine), x).relu_()), context
+        return Features(coarse, context, self.top(add_upsampled(self.from_fine(fine), x).relu_()))
 
 
 class Detector(_Trunk):
@@ -124,7 +130,10 @@ class Detector(_Trunk):
         self.frame_head = nn.Conv2d(widths.top[0], 4 * (objects + 4), 1)
 
     def forward(self, images: Tensor) -> FrameOutput:
-        maps = functional.pixel_shuffle(self.frame_head(self.features(images)[0]), 2)
+        return self.read(self.features(images).top)
+
+    def read(self, features: Tensor) -> FrameOutput:
+        maps = functional.pixel_shuffle(self.frame_head(features), 2)
         return FrameOutput(maps[:, 3:], maps[:, :3])
 
 
@@ -149,7 +158,7 @@ class PoseNetwork(_Trunk, Network):
 
     def forward(self, crops: Tensor, objects: Tensor) -> CropOutput:
         """(B,S,S,3) uint8, and the index of the object that each is asked about."""
-        features, context = self.features(crops, self.task[objects])
+        _, context, features = self.features(crops, self.task[objects])
         maps = torch.baddbmm(self.crop_bias[objects], self.crop_head[objects], features.flatten(2))
         maps = functional.pixel_shuffle(maps.unflatten(2, features.shape[2:]), 2)
         presence = self.presence_head(context[..., 1:-1, 1:-1].mean((2, 3)))

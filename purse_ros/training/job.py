@@ -30,6 +30,7 @@ class TrainingJob:
     settings: NetworkSettings
     real: Path | None = None  # a BOP split to fine-tune on
     trained_frames: tuple[str, ...] = ()  # the digests of its frames, and of those that the first weights saw
+    detector_steps: int = 0  # With any, the detector is made anew from the keypoint network.
 
     def stage(self) -> Stage:
         photos = read_photos(self.backgrounds) if self.backgrounds else []
@@ -49,6 +50,7 @@ class TrainingJob:
             "trained_frames": self.trained_frames,
             "upright": self.upright,
             "steps": self.steps,
+            "detector_steps": self.detector_steps,
             "matcher_steps": self.matcher_steps,
             "seed": self.seed,
             "network": asdict(self.settings),
@@ -72,4 +74,5 @@ class TrainingJob:
                 NetworkSettings(**job["network"]),
                 job["real"] and Path(job["real"]),
                 tuple(job["trained_frames"]),
+                job.get("detector_steps", 0),  # Older runs do not store it.
             )

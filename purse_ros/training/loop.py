@@ -5,9 +5,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import cv2
+import numpy as np
 import safetensors
 import safetensors.torch
 import torch
@@ -20,15 +22,18 @@ from purse_ros.networks.layers import Network
 from purse_ros.networks.matcher import Matcher
 from purse_ros.settings import NetworkSettings, Settings
 from purse_ros.support.files import reading_json, write_whole
+from purse_ros.training.distillation import Pupil, prune, taught_losses
 from purse_ros.training.job import TrainingJob
 from purse_ros.training.losses import batch_losses, pair_losses
 from purse_ros.training.mining import mine
 from purse_ros.training.optimizer import Optimizer
 from purse_ros.training.pairs import Pairs
 from purse_ros.training.quantization import int8_graphs
-from purse_ros.training.samples import Batches, Crop, Tile
+from purse_ros.training.samples import Batches, Crop, Tile, Tiles
 
 PRETRAINED = "timm/resnet18.a1_in1k"
+_PUPIL = "detector.safetensors"  # the checkpoint of a detector that is being taught
+_PRUNING_BATCHES = 4
 _SAVE_SECONDS = 60
 _WARM_UP_STEPS = 30
 _DECAY_SHARE = 0.9
@@ -84,14 +89,34 @@ def train(job: TrainingJob, folder: Path, device: str, seconds: float = float("i
     batches = Batches(job.stage(), job.models, job.settings, job.seed, real)
     network = PoseNetwork.from_state(_read(folder / WEIGHTS)[0]).to(device)
     matcher = Matcher.from_state(_read(folder / MATCHER)[0]).to(device)
-    if _fit(network, folder / WEIGHTS, batches, _mined_losses, job.steps, deadline) and _fit(
-        matcher, folder / MATCHER, Pairs(batches), pair_losses, job.matcher_steps, deadline
+    if not (
+        _fit(network, folder / WEIGHTS, batches, _mined_losses, job.steps, deadline)
+        and _replace_detector(network, folder, Tiles(batches), job, deadline)
+        and _fit(matcher, folder / MATCHER, Pairs(batches), pair_losses, job.matcher_steps, deadline)
     ):
-        networks = {WEIGHTS: network.to_safetensors(), MATCHER: matcher.to_safetensors()}
-        return Bundle(
-            job.models, Settings(job.settings), networks | int8_graphs(networks, batches), job.trained_frames
-        )
-    return None
+        return None
+    networks = {WEIGHTS: network.to_safetensors(), MATCHER: matcher.to_safetensors()}
+    return Bundle(
+        job.models, Settings(job.settings), networks | int8_graphs(networks, batches), job.trained_frames
+    )
+
+
+def _replace_detector(
+    network: PoseNetwork, folder: Path, tiles: Tiles, job: TrainingJob, deadline: float
+) -> bool:
+    """Prune and teach a new one, if the job has steps for that. Returns whether they are done."""
+    if not job.detector_steps:
+        return True
+    weights, checkpoint, device = network.to_safetensors(), folder / _PUPIL, network.task.device
+    if not checkpoint.exists():
+        torch.manual_seed(job.seed)
+        images = np.concatenate([tiles[step][0].image for step in range(_PRUNING_BATCHES)])
+        _save(prune(weights, images), 0, checkpoint)
+    pupil = Pupil(network.objects).to(device)
+    pupil.load_state_dict(_read(checkpoint)[0])
+    losses = partial(taught_losses, PoseNetwork.from_safetensors(weights).to(device))
+    network.detector = pupil.detector
+    return _fit(pupil, checkpoint, tiles, losses, job.detector_steps, deadline)
 
 
 def _fit(

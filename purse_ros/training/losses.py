@@ -21,7 +21,7 @@ def batch_losses(network: PoseNetwork, crops: Crop, tiles: Tile) -> dict[str, Te
     )
     return {
         **_crop_losses(network(crop["image"], crop["asked"]), crop),
-        **_tile_losses(network.detector(tile["image"]), tile),
+        **tile_losses(network.detector(tile["image"]), tile),
     }
 
 
@@ -59,7 +59,7 @@ def _crop_losses(output: CropOutput, labels: dict[str, Tensor]) -> dict[str, Ten
     }
 
 
-def _tile_losses(output: FrameOutput, labels: dict[str, Tensor]) -> dict[str, Tensor]:
+def tile_losses(output: FrameOutput, labels: dict[str, Tensor]) -> dict[str, Tensor]:
     classes = functional.cross_entropy(output.classes, labels["classes"], reduction="none")
     pixels = torch.arange(classes.shape[-1], device=classes.device) * STRIDE + CELL_OFFSET
     x, y, side = labels["boxes"].unbind(1)

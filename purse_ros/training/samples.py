@@ -64,10 +64,14 @@ class Batches(Dataset):
         """Crops, tiles, and a picture with none of the objects."""
         rng = np.random.default_rng([self.seed, step])
         crops = [self._crop(int(rng.integers(len(self._models))), i % 4 > 0, rng) for i in range(CROPS)]
+        return Crop._make(_stacked(crops)), *self.tiles(rng)
+
+    def tiles(self, rng: np.random.Generator) -> tuple[Tile, np.ndarray]:
+        """The detector's part of a batch: the tiles and the picture."""
         tiles = [self._tile(rng) for _ in range(TILES)]
         side = 4 * _TILE_SIZE
         photo = random_patch(self.stage.pictures, side, side, rng, (300, 800)) / np.float32(255)
-        return Crop._make(_stacked(crops)), Tile._make(_stacked(tiles)), photograph(photo, 1.0, rng)
+        return Tile._make(_stacked(tiles)), photograph(photo, 1.0, rng)
 
     def framed(self, size: int, padding: float) -> "Batches":
         """The same scenes in other crops."""
@@ -202,6 +206,16 @@ class Batches(Dataset):
                 classes[cells], boxes[:, cells] = item.index, _square(item, matrix)[:, None]
                 weights[cells] = np.clip(10 / np.sqrt(cells.sum()), 1, 3)
         return Tile(image, classes, boxes, weights)
+
+
+class Tiles(Dataset):
+    """Batches without their crops, for training a detector alone."""
+
+    def __init__(self, batches: Batches) -> None:
+        self._batches = batches
+
+    def __getitem__(self, step: int) -> tuple[Tile, np.ndarray]:
+        return self._batches.tiles(np.random.default_rng([self._batches.seed, step, 2]))
 
 
 def _stacked(samples: Sequence[tuple]) -> list[np.ndarray]:

@@ -1,7 +1,9 @@
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 import trimesh
 from torch.utils.data import default_convert
@@ -14,6 +16,8 @@ from purse_ros.networks.matcher import Matcher
 from purse_ros.objects.renderer import Canvas
 from purse_ros.training.backgrounds import paintings
 from purse_ros.training.demo_object import tugboat
+from purse_ros.training.distillation import prune
+from purse_ros.training.job import JOB_FILE
 from purse_ros.training.losses import batch_losses
 from purse_ros.training.mining import mine
 from purse_ros.training.optimizer import Optimizer
@@ -136,6 +140,10 @@ def test_a_run_stops_resumes_without_its_meshes_and_writes_no_calibration(tmp_pa
 
     for mesh in tmp_path.glob("*.stl"):
         mesh.unlink()
+    stored = tmp_path / "parts.training" / JOB_FILE
+    job = json.loads(stored.read_text())
+    del job["detector_steps"]  # Older runs do not store it.
+    stored.write_text(json.dumps(job))
     assert main(["train", *out, "--resume"]) == 0
     assert np.nextafter(0.0, 1) > 0
     progress = capsys.readouterr().err
@@ -153,6 +161,41 @@ def test_a_run_stops_resumes_without_its_meshes_and_writes_no_calibration(tmp_pa
 
     assert main(["train", *out, "--resume", "--steps", "9"]) == 1
     assert "already exists" in capsys.readouterr().err
+
+
+def test_pruning_changes_nothing_if_the_narrow_widths_hold_every_live_channel(batches):
+    torch.manual_seed(0)
+    network, images = PoseNetwork(1, 16), batches[0][1].image[:2]
+    for module in network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            live = torch.arange(module.num_features) % 3 == 1
+            module.weight.data, module.bias.data = live * (1 + torch.rand(2, module.num_features))
+    weights = network.to_safetensors()
+    pupil = prune(weights, images).eval()
+    own = pupil.detector.features(torch.tensor(images))
+    wanted = PoseNetwork.from_safetensors(weights).features(torch.tensor(images))
+    for head, narrow, wide in (
+        (pupil.coarse_head, own.coarse, wanted.coarse),
+        (pupil.top_head, own.top, wanted.top),
+    ):
+        assert wide.std() > 0.01
+        torch.testing.assert_close(head(narrow), wide, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_detector_steps_resume_and_replace_the_detector_alone(tmp_path, capsys, device):
+    mesh, out = tugboat(), ["--out", str(tmp_path / "new"), "--device", device]
+    trimesh.Trimesh(mesh.vertices, mesh.faces, process=False).export(tmp_path / "boat.ply")
+    start = ["train", str(tmp_path / "boat.ply"), *out, "--units", "m", "--init", "demo", "--steps", "0"]
+    assert main([*start, "--detector-steps", "2", "--minutes", "0"]) == 0
+    assert not (tmp_path / "new").exists()
+    capsys.readouterr()
+    assert main(["train", *out, "--resume", "--detector-steps", "3"]) == 0
+    progress = capsys.readouterr().err
+    assert [step in progress for step in ("0/3", "1/3", "3/3")] == [False, True, True]
+    old, new = (safetensors.torch.load_file(each / WEIGHTS) for each in (DEMO_BUNDLE, tmp_path / "new"))
+    changed = {name for name in old if not torch.equal(old[name], new[name])}
+    assert changed == {name for name in old if name.startswith("detector.")}
 
 
 def test_crops_of_real_frames_carry_the_right_labels(frames, estimator):
