@@ -1,23 +1,32 @@
 """The networks as 8-bit ONNX graphs, whose activations' ranges are taken from training scenes."""
 
+import io
 import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
 import onnx
 import torch
-from onnxruntime.quantization import CalibrationDataReader, QuantType, quant_pre_process, quantize_static
+from onnxruntime.quantization import (
+    CalibrationDataReader,
+    CalibrationMethod,
+    QuantType,
+    quant_pre_process,
+    quantize_static,
+)
 from torch import nn
 
 from purse_ros.bundle import DETECT, INT8_FILES, MATCH, READ
 from purse_ros.networks.graphs import load_graphs
 from purse_ros.training.pairs import Pairs
-from purse_ros.training.rounding import clip_outputs, round_kernels
+from purse_ros.training.rounding import round_kernels
 from purse_ros.training.samples import Batches
 
 _BATCHES = 2
+_PERCENTILE = 99.99  # An activation's range ends here, since its rare outliers would make every step coarse.
 _ARITHMETIC = ["Conv", "Add", "Relu", "Clip", "MaxPool"]
 _MOVES = ["Resize", "Slice", "Concat", "Pad", "Gather", "Reshape", "Transpose"]
 _Samples = list[tuple[np.ndarray, ...]]
@@ -46,10 +55,10 @@ class _Feeds(CalibrationDataReader):
 def _quantized(name: str, module: nn.Module, samples: _Samples) -> bytes:
     batch = [torch.tensor(np.array(column)) for column in zip(*samples, strict=True)]
     round_kernels(module, batch)
-    clip_outputs(module, batch)
     feeds = [{f"input{i}": np.asarray(each)[None] for i, each in enumerate(sample)} for sample in samples]
     example = tuple(map(torch.from_numpy, feeds[0].values()))
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+    # ONNX Runtime prints its progress, which would mean nothing to the user.
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), redirect_stdout(io.StringIO()):
         warnings.simplefilter("ignore")  # The tracer reports each size that it takes for a constant.
         exported, folded, result = (f"{folder}/{step}.onnx" for step in ("exported", "folded", "result"))
         torch.onnx.export(
@@ -74,6 +83,8 @@ def _quantized(name: str, module: nn.Module, samples: _Samples) -> bytes:
             reduce_range=True,
             activation_type=QuantType.QUInt8,
             weight_type=QuantType.QInt8,
+            calibrate_method=CalibrationMethod.Percentile,
+            extra_options={"CalibPercentile": _PERCENTILE, "CalibTensorRangeSymmetric": False},
         )
         return Path(result).read_bytes()
 

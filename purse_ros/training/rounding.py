@@ -1,4 +1,4 @@
-"""Changes to a folded network that leave what it computes all but the same, and make it lose less to 8 bits."""
+"""Rounding a folded network's kernels for int8, with less loss than if each weight went to its nearest level."""
 
 import numpy as np
 import torch
@@ -6,12 +6,10 @@ from numba import njit
 from torch import Tensor, nn
 from torch.nn import functional
 
-_LEVELS = (
-    64  # each way. Larger weights would saturate AVX2's 16-bit sums, and processors would then disagree.
-)
+# Levels on each side of zero. Larger weights would saturate AVX2's 16-bit sums, and processors would then disagree.
+_LEVELS = 64
 _DAMPING = 0.01
 _PATCHES = 4096  # that are taken from one layer's input, about
-_CAUTION = 2.0  # Clipping errs the same way each time, and on more than these samples.
 
 
 def _layers(module: nn.Module) -> list[nn.Conv2d]:
@@ -59,42 +57,11 @@ def _rounded(kernel: np.ndarray, spread: np.ndarray) -> np.ndarray:
     for i in range(len(spread)):
         shares = spread[i, i + 1 :]
         for row in range(len(kernel)):
-            pinned = (
-                abs(kernel[row, i]) > _LEVELS - 1e-3
-            )  # The exporter takes the step from the largest weight.
+            # The exporter takes the step from the largest weight, so that one must not move.
+            pinned = abs(kernel[row, i]) > _LEVELS - 1e-3
             level = np.rint(kernel[row, i] if pinned else min(max(result[row, i], -_LEVELS), _LEVELS))
             error, result[row, i] = np.float32((level - result[row, i]) / spread[i, i]), level
             left = result[row, i + 1 :]
             for j in range(len(left)):
                 left[j] += error * shares[j]
     return result
-
-
-def clip_outputs(module: nn.Module, inputs: list[Tensor]) -> None:
-    """Clamp each convolution's output where that costs the module's first result less than coarser steps would."""
-    outputs: dict[nn.Module, Tensor] = {}
-
-    def keep(conv: nn.Module, _: object, output: Tensor) -> Tensor:
-        outputs[conv] = output.requires_grad_()
-        return output.clone()
-
-    hooks = [conv.register_forward_hook(keep) for conv in _layers(module)]
-    result = module(*inputs)[0].asinh()  # Large values count by their relative error.
-    for hook in hooks:
-        hook.remove()
-    noise = torch.randn(result.shape, generator=torch.Generator().manual_seed(0))
-    gradients = torch.autograd.grad(result, list(outputs.values()), noise)
-    for (conv, output), gradient in zip(outputs.items(), gradients, strict=True):
-        limits = _best_range(output.detach().flatten(), gradient.flatten().square())
-        conv.register_forward_hook(lambda _, __, output, limits=limits: output.clamp(*limits))
-
-
-def _best_range(values: Tensor, weights: Tensor) -> tuple[float, float]:
-    masses, edges = torch.histogram(values, 1024, weight=weights)
-    shares = 2 ** -torch.linspace(0, 6, 25)
-    lows, highs = edges[0].clamp(max=0) * shares, edges[-1].clamp(min=1e-6) * shares
-    below = (lows[:, None] - edges[:-1]).clamp(min=0).square() @ masses
-    above = (edges[1:] - highs[:, None]).clamp(min=0).square() @ masses
-    rounding = masses.sum() * ((highs - lows[:, None]) / 255).square() / 12
-    low, high = divmod(int((_CAUTION * (below[:, None] + above) + rounding).argmin()), len(shares))
-    return float(lows[low]), float(highs[high])
