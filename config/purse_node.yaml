@@ -21,8 +21,9 @@
     # Threads that work on a frame. 0 is one a core, up to 8.
     threads: 0
     # The images are renders. A calibration made on renders promises nothing without this.
+    # It also lets the camera repeat a picture, as one with no noise does.
     simulated: false
-    # Seconds after its arrival at which the latest frame is stale.
+    # Seconds after its stamp at which a frame is stale. The camera's clock must agree with the node's within this.
     max_age: 2.0
     # Frames that are kept to answer queries by stamp.
     history: 100

@@ -36,7 +36,14 @@ from purse_ros.srv import CheckClearance, CheckMembership, CheckTolerance, GetRe
 
 Status = CheckMembership.Response
 AHEAD, NOWHERE, DEEPER = Pose(position=Point(z=0.5)), Pose(position=Point(x=np.nan)), Vector3(z=1.0)
-UNANSWERED = {Status.STALE, Status.NO_FRAME, Status.NOT_DETECTED, Status.EMPTY, Status.BAD_FRAME}
+UNANSWERED = {
+    Status.STALE,
+    Status.NO_FRAME,
+    Status.NOT_DETECTED,
+    Status.EMPTY,
+    Status.BAD_FRAME,
+    Status.INCOMPLETE,
+}
 SERVICES = {
     CheckMembership: "check_membership",
     CheckTolerance: "check_tolerance",

@@ -15,6 +15,8 @@ uint8 status
 Guarantee guarantee
 # A rough chance that the object is there. It promises nothing.
 float64 confidence
+# Other places in the frame that look like this object, and have no set. Above zero, the sets do not account for it all.
+uint32 unresolved
 
 # A member, and the worst case around it. Unless the status is OK, the pose is NaN and the bounds are infinite.
 geometry_msgs/Pose estimate

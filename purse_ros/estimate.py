@@ -1,5 +1,6 @@
 """One published set, with its estimate, samples, bounds and promise."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from purse_ros.geometry.poses import Pose
 from purse_ros.objects.model import ObjectModel
 
 _COVARIANCE_SAMPLES = 100
+_WIDEST_ANGLE, _WIDEST_DISTANCE = np.pi / 2, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,7 @@ class Estimate:
     guarantee: Guarantee
     confidence: float  # a rough chance that the object is there; it promises nothing
     samples: Pose
+    unresolved: int = 0  # other places in the frame that look like this object, and have no set
     pose: Pose | None = None  # a central member; None where no member is known
     bounds: Bounds | None = None  # around that pose
     empty: bool = False  # It is proved that the set has no member, so the true pose was missed.
@@ -37,6 +40,10 @@ class Estimate:
     @property
     def translation(self) -> np.ndarray | None:
         return self.pose.translation if self.pose else None
+
+    @property
+    def is_informative(self) -> bool:
+        return self.bounds is not None and is_informative(self.bounds.rotation, self.bounds.translation)
 
     @cached_property
     def covariance(self) -> np.ndarray:
@@ -69,6 +76,16 @@ class Estimate:
     def clear_of(self, normals: ArrayLike, offsets: ArrayLike) -> Answer:
         """Does the object stay out of the obstacle {x: normals @ x <= offsets}?"""
         return self.purse.clear_of(self.model.hull, normals, offsets)
+
+
+def unaccounted(estimates: Collection[Estimate]) -> int:
+    """How many instances of one object could be anywhere, by its sets in one frame: with no set, or an empty one."""
+    return max(each.unresolved for each in estimates) + sum(each.empty for each in estimates)
+
+
+def is_informative(angle: float, distance: float) -> bool:
+    """Of a set's bounds. One that is wider tells a robot nothing, and its pose is often in the wrong place."""
+    return angle <= _WIDEST_ANGLE and distance <= _WIDEST_DISTANCE
 
 
 def central_member(purse: Purse, fitted: Pose, samples: Pose) -> Pose | None:

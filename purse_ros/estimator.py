@@ -9,6 +9,7 @@ import numpy as np
 
 from purse_ros.bundle import Bundle, bundle_folder
 from purse_ros.conformal.calibration import Calibration
+from purse_ros.conformal.drift import FeatureLimits
 from purse_ros.conformal.rule import Guarantee, Rule
 from purse_ros.conformal.scores import Terms
 from purse_ros.estimate import Estimate, central_member
@@ -31,7 +32,9 @@ def conformalize(
 
     # Draw members. The seed is fixed, so that one frame always gives one answer.
     samples = purse.sample(sample_count, np.random.default_rng(0))
-    estimate = Estimate(prediction.model, purse, guarantee, prediction.confidence, samples)
+    estimate = Estimate(
+        prediction.model, purse, guarantee, prediction.confidence, samples, prediction.unresolved
+    )
 
     # Certify the worst case around a central member. With no member, try to prove that there is none.
     pose = central_member(purse, prediction.pose, samples)
@@ -47,6 +50,9 @@ class Estimator:
     ) -> None:
         self.pipeline, self.bundle, self.calibration = pipeline, pipeline.bundle, calibration
         self._samples, self._simulated = samples, simulated
+        self.limits = {
+            model.name: FeatureLimits(model.name, calibration.drift_features) for model in self.bundle.objects
+        }
         self._set_rule(rule)
 
     @classmethod
@@ -89,7 +95,9 @@ class Estimator:
         def estimate(prediction: Prediction) -> Estimate:
             name = prediction.model.name
             thresholds = self._thresholds[name].times(growth[name] if growth else 1)
-            guarantee = self.guarantees[name].voided(void_reason)
+            guarantee = self.guarantees[name].voided(
+                void_reason or self.limits[name].void_reason(prediction.features)
+            )
             return conformalize(prediction, self.rule.score, thresholds, guarantee, self._samples)
 
         return background_map(self.pipeline.threads, estimate, predictions)

@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 import PIL.Image
 
-from purse_ros.geometry.camera import MAX_PIXELS, Camera, checked_camera_matrix
+from purse_ros.geometry.camera import Camera, checked_camera_matrix
+from purse_ros.support.pictures import MAX_PIXELS
 
 # Channels, and the conversion to RGB. OpenCV names a Bayer pattern by its second row, and ROS by its first.
 _LAYOUTS = {

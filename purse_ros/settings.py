@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 _LARGEST_COUNT = 10**7
+_MAY_BE_ZERO = ("further_searches",)
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class NetworkSettings:
     crop_size: int = 112  # pixels a side
     crop_padding: float = 1.25  # the crop's side over the object's longer side
     detector_pixels: int = 320 * 240  # the area to which a frame is resized for the detector
-    min_confidence: float = 0.11  # A set is published from this confidence.
+    min_confidence: float = 0.3  # A set is published from this confidence.
 
     def __post_init__(self) -> None:
         if not (isinstance(self.min_confidence, int | float) and 0.01 <= self.min_confidence <= 0.9):
@@ -59,6 +60,12 @@ class DetectionSettings:
     further_share: float = 0.6  # for the rest
     likely_share: float = 0.3  # With less, it is tried only if the object is not found elsewhere.
     duplicate_radius: float = 0.3  # The same goes for a box this close to a better one.
+
+    # Boxes are voted for again by the cells that no found instance covers.
+    leftover_support: float = 0.05  # From this, such a box is cropped.
+    # If no set comes of it, it still counts as an instance from this presence logit, or from this support.
+    unresolved_presence: float = 1.5
+    unresolved_support: float = 0.2
 
     box_step: float = 0.25  # pixels. Boxes are rounded, so that devices agree on the crop.
     box_margin: float = 1.15  # Boxes tend to be too small,
@@ -120,11 +127,12 @@ class SearchSettings:
     hopeless: float = 0.01  # Under this, a hypothesis is matched no further.
     found: float = 0.5  # Over this, the object's unlikely boxes are not tried.
     sure: float = 0.9  # From this, there is no second crop.
-    further_instance: float = 0.9  # From this, instances other than an object's surest are published.
+    further_instance: float = 0.5  # From this, instances other than an object's surest are published.
+    further_searches: int = 3  # at most, among what the instances found so far leave unexplained
     # Before the last rounds of matching, a hypothesis needs only these shares of its final confidence.
     rough_share: float = 0.3
     further_rough_share: float = 0.3**0.25
-    same_instance: float = 0.3  # diameters across the line of sight, within which two poses are one instance
+    same_instance: float = 0.15  # diameters across the line of sight, within which two poses are one instance
 
 
 @dataclass(frozen=True)
@@ -170,9 +178,11 @@ def _read_section(section: str, kind: Any, values: dict[str, Any]) -> Any:
     for name, number in types.items():
         if name not in values:
             raise ValueError(f"the setting {section}.{name} is missing")
-        value = values[name]
+        value, least = values[name], int(name not in _MAY_BE_ZERO)
         is_number = type(value) in (int, float) and math.isfinite(value)
-        if not is_number or (number is int and not (value == int(value) and 1 <= value <= _LARGEST_COUNT)):
-            wanted = f"a whole number from 1 to {_LARGEST_COUNT:,}" if number is int else "a number"
+        if not is_number or (
+            number is int and not (value == int(value) and least <= value <= _LARGEST_COUNT)
+        ):
+            wanted = f"a whole number from {least} to {_LARGEST_COUNT:,}" if number is int else "a number"
             raise ValueError(f"the setting {section}.{name} is {value!r}, and must be {wanted}")
     return kind(**{name: number(values[name]) for name, number in types.items()})

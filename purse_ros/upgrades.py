@@ -1,6 +1,7 @@
 """How a manifest of each released format becomes one of the next, with the same predictions.
 
-The numbers here are those that such bundles were calibrated with. They never change.
+The numbers here are those that such bundles were calibrated with, and never change. The `leftover` and `unresolved`
+ones move no prediction while `further_searches` is zero.
 """
 
 from typing import Any
@@ -27,6 +28,9 @@ _SETTINGS_OF_FORMAT_3: dict[str, dict[str, float]] = {
         "further_share": 0.6,
         "likely_share": 0.3,
         "duplicate_radius": 0.3,
+        "leftover_support": 0.05,
+        "unresolved_presence": 1.5,
+        "unresolved_support": 0.2,
         "box_step": 0.25,
         "box_margin": 1.15,
         "pose_margin": 1.05,
@@ -66,6 +70,7 @@ _SETTINGS_OF_FORMAT_3: dict[str, dict[str, float]] = {
         "found": 0.5,
         "sure": 0.9,
         "further_instance": 0.9,
+        "further_searches": 0,
         "rough_share": 0.3,
         "further_rough_share": 0.7400828044922853,
         "same_instance": 0.3,

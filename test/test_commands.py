@@ -29,12 +29,12 @@ def test_evaluation_never_reports_on_frames_that_calibrated(
 ):
     before = (bundle_copy / CALIBRATION).read_bytes()
     write_scene(tmp_path / "part" / "test" / "000001", frames[:20] + frames[:3])
-    assert main(["calibrate", str(bundle_copy), str(tmp_path / "part"), "--simulated"]) == 0
+    assert main(["calibrate", str(bundle_copy), str(tmp_path / "part"), "--simulated", "--every-frame"]) == 0
     assert "20 distinct rendered frames" in capsys.readouterr().out
     assert (bundle_copy / "calibration.int8.previous.json").read_bytes() == before
     assert Estimator.load(bundle_copy, simulated=True).void_reason(frames[0].camera) == ""
 
-    assert main(["evaluate", str(bundle_copy), str(bop_folder)]) == 0
+    assert main(["evaluate", str(bundle_copy), str(bop_folder), "--every-frame"]) == 0
     assert "on 10 frames; 20 that made it are left out" in capsys.readouterr().out
 
     assert main(["evaluate", str(bundle_copy), str(tmp_path / "part"), "--epsilon", "0.3"]) == 0
@@ -47,7 +47,15 @@ def test_evaluation_never_reports_on_frames_that_calibrated(
 def test_calibrating_leaves_no_precision_with_the_old_frames(bundle_copy, frames, tmp_path, capsys):
     before = (bundle_copy / "calibration.float32.json").read_bytes()
     write_scene(tmp_path / "part" / "test" / "000001", frames[:12])
-    command = ["calibrate", str(bundle_copy), str(tmp_path / "part"), "--simulated", "--device", "cpu"]
+    command = [
+        "calibrate",
+        str(bundle_copy),
+        str(tmp_path / "part"),
+        "--simulated",
+        "--every-frame",
+        "--device",
+        "cpu",
+    ]
     assert main([*command, "--precision", "int8"]) == 0
     assert "no longer runs in float32" in capsys.readouterr().out
     assert (bundle_copy / "calibration.float32.previous.json").read_bytes() == before

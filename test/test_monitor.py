@@ -1,16 +1,13 @@
 """The drift alarm and online thresholds, on the demo bundle's own predictions."""
 
-import copy
-from dataclasses import replace
-
 import cv2
 import numpy as np
 import pytest
+from hard_scenes import orbit, smeared, stage, with_noise
 
 from purse_ros.conformal.online import MAX_GROWTH
 from purse_ros.estimator import Estimator
 from purse_ros.monitor import Monitor
-from purse_ros.monitor.features import drift_features
 from purse_ros.perception.observation import Observation
 
 
@@ -24,26 +21,54 @@ def show(monitor, view):
     return monitor.finish(monitor.begin(*view))
 
 
-def monitor_with(estimator, features, **options):
-    other = copy.copy(estimator)
-    other.calibration = replace(estimator.calibration, drift_features=features)
-    return Monitor(other, **options)
-
-
 @pytest.fixture
-def monitor(estimator, seen):
-    """Its calibration has the features of ten frames, thirty times over."""
-    return monitor_with(estimator, [drift_features(each.rgb, found) for each, found in seen[:10]] * 30)
+def monitor(estimator):
+    return Monitor(estimator)
 
 
-def test_blur_rings_the_alarm_which_voids_the_promise_until_it_is_reset(monitor, frames, easy_frame):
-    for frame in frames[10:]:
-        monitor(cv2.GaussianBlur(frame.rgb, (0, 0), 3), frame.camera)
-        if monitor.void_reason:
-            break
-    assert "drift alarm" in monitor(easy_frame.rgb, easy_frame.camera)[0].guarantee.void_reason
+def test_lasting_blur_rings_the_alarm_which_voids_the_promise_until_it_is_reset(monitor, frames, easy_frame):
+    for frame in frames:
+        monitor(cv2.GaussianBlur(frame.rgb, (0, 0), 4), frame.camera)
+    assert (
+        "drift alarm rang on tugboat/smear"
+        in monitor(easy_frame.rgb, easy_frame.camera)[0].guarantee.void_reason
+    )
     monitor.reset()
     assert monitor(easy_frame.rgb, easy_frame.camera)[0].guarantee.in_force
+
+
+def test_a_wrist_that_blurs_while_it_moves_has_the_promise_whenever_it_rests(monitor, frames, easy_frame):
+    for start in range(0, 30, 6):
+        for frame in frames[start : start + 6]:
+            monitor(smeared(frame.rgb, 24), frame.camera)
+        assert all(monitor(easy_frame.rgb, easy_frame.camera)[0].guarantee.in_force for _ in range(5))
+
+
+@pytest.mark.parametrize("angle", [0, 0.6, 1.57])
+def test_a_parked_camera_loses_the_promise_on_each_smeared_frame_and_on_no_other(monitor, frames, angle):
+    rng = np.random.default_rng(0)
+    for frame in frames[:5]:
+        images = frame.rgb, smeared(frame.rgb, 24, angle), frame.rgb
+        before, during, after = (monitor(with_noise(rgb, rng), frame.camera) for rgb in images)
+        assert all("blurred" in each.guarantee.void_reason for each in during)
+        assert all(each.guarantee.in_force for each in before + after)
+    assert during
+
+
+def test_a_far_darker_frame_loses_the_promise_without_a_monitor_too(estimator, easy_frame):
+    (dim,), (dark,) = (estimator(easy_frame.rgb // divisor, easy_frame.camera) for divisor in (3, 25))
+    assert (dim.guarantee.in_force, "darker" in dark.guarantee.void_reason) == (True, True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gain", [0.35, 1.5])
+def test_orbiting_a_still_scene_that_is_dim_or_bright_keeps_the_promise(monitor, gain):
+    frames = orbit(stage(0), 1, 30)
+    sets = [
+        each for frame in frames for each in monitor(cv2.convertScaleAbs(frame.rgb, alpha=gain), frame.camera)
+    ]
+    assert monitor.views > 15
+    assert all(each.guarantee.in_force for each in sets)
 
 
 def test_a_looped_recording_counts_once(monitor, seen):
@@ -78,7 +103,7 @@ def test_a_camera_that_pans_gives_no_new_views(monitor, easy_frame):
 
 def test_empty_sets_ring_the_alarm(estimator, seen):
     # The pose score's sets are never empty.
-    monitor = monitor_with(Estimator.load("demo", score="ellipse", simulated=True), [])
+    monitor = Monitor(Estimator.load("demo", score="ellipse", simulated=True))
     monitor.growth["tugboat"] = 1e-3  # Sets this small have no member.
     for view in seen:
         show(monitor, view)

@@ -28,16 +28,15 @@ def calibration_distances(
     return distances
 
 
-def calibrate(bundle: Bundle, runs: list[Run], precision: str, simulated: bool) -> Calibration:
-    """`simulated` declares that the frames are renders, where the data does not say so."""
+def calibrate(bundle: Bundle, runs: list[Run], precision: str) -> Calibration:
     records, kinds = [entry for run in runs for entry in run.records], {run.data.simulated for run in runs}
-    if len(kinds) > 1 and not simulated:
+    if len(kinds) > 1:
         raise ValueError("DATA mixes renders with real frames. Calibrate on the kind that the node will see.")
     cameras = {str(entry.camera.to_json()): entry.camera.to_json() for entry in records}
     calibration = Calibration(
         bundle.fingerprint,
         precision,
-        simulated or kinds.pop(),
+        kinds.pop(),
         list(cameras.values()),
         [entry.digest for entry in records],
         calibration_distances(bundle, records, np.random.default_rng(0)),

@@ -5,7 +5,8 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from purse_ros.conformal.calibration import Calibration, calibrated
+from purse_ros.conformal.calibration import Calibration
+from purse_ros.conformal.calibration_files import calibrated
 
 # What changes a calibration. Where the work is done does not.
 OPTIONS = (
@@ -19,6 +20,7 @@ OPTIONS = (
     "label_error",
     "every_frame",
     "simulated",
+    "epsilon",
     "precision",
 )
 

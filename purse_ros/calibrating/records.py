@@ -15,11 +15,11 @@ from purse_ros.datasets.message_codec import read_estimates, read_failure
 from purse_ros.estimate import Estimate
 from purse_ros.geometry import Camera, Pose
 from purse_ros.geometry.camera import project
-from purse_ros.monitor.features import drift_features
+from purse_ros.monitor.viewpoints import Viewpoints
 from purse_ros.objects.model import ObjectModel
 from purse_ros.perception.observation import Observation
 from purse_ros.perception.pipeline import Pipeline
-from purse_ros.perception.prediction import Prediction
+from purse_ros.perception.prediction import Prediction, drift_features
 
 PUBLISHED = "published"  # the score of a recorded set: one distance, which is at most 1 inside it
 REPEATED = "repeat another frame"
@@ -52,6 +52,7 @@ class Record:
     drift_features: dict[str, float]
     appearance: Appearance
     location: FrameLocation
+    simulated: bool = False
 
     def without(self, objects: np.ndarray) -> "Record":
         """With the objects in this mask no longer counted."""
@@ -61,21 +62,28 @@ class Record:
 
 
 class Recorder:
-    """Takes frames one by one. A picture that comes twice counts once, and one that trained the network is refused."""
+    """Takes frames one by one. A picture that comes twice counts once, and one that trained the network is refused.
 
-    def __init__(self, bundle: Bundle, thin: bool = False, label_error: LabelError = EXACT) -> None:
+    With `thin`, a frame counts for an object only if it is a new view of it, and no near-duplicate of an earlier one.
+    """
+
+    def __init__(
+        self, bundle: Bundle, thin: bool = False, label_error: LabelError = EXACT, simulated: bool = False
+    ) -> None:
+        self._simulated = simulated
         self.records: dict[str, Record] = {}
         self.left_out, self.out_of_view = Counter[str](), Counter[str]()
         self.failures = Counter[str]()  # the node's, in frames by reason
         self.errors: dict[str, LabelError] = {}  # the largest, by object
         self._bundle, self._label_error, self._trained = bundle, label_error, set(bundle.trained_frames)
+        self._viewpoints = Viewpoints()
         self._duplicates = DuplicateIndex(len(bundle.objects)) if thin else None
 
     def predict(self, frame: Frame, pipeline: Pipeline) -> None:
         def answer(shown: list[list[Label]]) -> tuple[list[Sighting], dict[str, float]]:
             found = list(pipeline(Observation(frame.rgb, frame.camera)))
             pairs = zip(self._bundle.objects, shown, strict=True)
-            return [self._predicted(*pair, found) for pair in pairs], drift_features(frame.rgb, found)
+            return [self._predicted(*pair, found) for pair in pairs], drift_features(found)
 
         self._add(frame, answer)
 
@@ -97,7 +105,7 @@ class Recorder:
     def _add(
         self, frame: Frame, answer: Callable[[list[list[Label]]], tuple[list[Sighting], dict[str, float]]]
     ) -> None:
-        if self._trained and frame.digest in self._trained:
+        if self._trained and self._trained.intersection(frame.digests):
             raise ValueError(
                 "some of these frames trained the network, so its sets would appearance better on them than they are. "
                 "Give frames that `purse train --real` did not get."
@@ -108,17 +116,25 @@ class Recorder:
             _poses(each) if frame.knows(m.bop_id) else None for m, each in zip(models, shown, strict=True)
         ]
         appearance = Appearance.of(frame.rgb, models, truths)
+        nearest = [_nearest(poses) for poses in truths]
         if self._duplicates:
-            appearance = appearance.without(self._duplicates.repeats(appearance))
+            is_new = [
+                not pose or self._viewpoints.is_new(model, pose)
+                for model, pose in zip(models, nearest, strict=True)
+            ]
+            appearance = appearance.without(self._duplicates.repeats(appearance) | ~np.array(is_new))
         if not appearance.counted.any() or (digest := frame.digest) in self.records:
             self.left_out[REPEATED] += 1
             return
         if self._duplicates:
             self._duplicates.add(appearance)
+            for model, pose, is_counted in zip(models, nearest, appearance.counted, strict=True):
+                if pose and is_counted:
+                    self._viewpoints.add(model, pose)
         sightings, features = answer(shown)
         named = {model.name: each for model, each in zip(models, sightings, strict=True)}
         self.records[digest] = Record(
-            digest, frame.camera, named, features, appearance, frame.location
+            digest, frame.camera, named, features, appearance, frame.location, self._simulated
         ).without(~appearance.counted)
 
     def _in_view(self, model: ObjectModel, frame: Frame) -> list[Label]:
@@ -164,6 +180,15 @@ def _published(model: ObjectModel, labels: list[Label], message: Any) -> Sightin
     ratios = [[1 - each.purse.margins(*truths).max()] for each in sets if labels]
     return Sighting(
         truths, _shares(labels), sets, {PUBLISHED: Terms(ratio=np.array(ratios))} if ratios else {}
+    )
+
+
+def _nearest(instances: Pose | None) -> Pose | None:
+    """By distance, which a pan does not change."""
+    return (
+        instances.at(np.linalg.norm(instances.translation, axis=1).argmin())
+        if instances and instances.size
+        else None
     )
 
 

@@ -106,10 +106,8 @@ def run_all(
 
 
 def run_one(options: RunOptions, path: Path) -> Run:
-    data, recorder = (
-        open_data(path, options.dataset),
-        Recorder(options.bundle, options.thin, options.dataset.label_error),
-    )
+    data = open_data(path, options.dataset)
+    recorder = Recorder(options.bundle, options.thin, options.dataset.label_error, data.simulated)
     probe = options.probe
     if isinstance(data, Bag) and options.dataset.answers is not None:
         for frame, message in progress(data.answered(), path.name, "frame", len(data)):

@@ -23,7 +23,12 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_bundle(parser)
     add_data(parser, "*")
-    parser.add_argument("--simulated", action="store_true", help="the frames are renders")
+    parser.add_argument(
+        "--epsilon",
+        type=float,
+        default=0.1,
+        help="write nothing unless the frames are enough for this (default: %(default)s)",
+    )
     parser.add_argument(
         "--preview",
         type=output(".png"),
@@ -37,9 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from purse_ros.bundle import Bundle, bundle_folder
     from purse_ros.calibrating.recipe import write_recipe
-    from purse_ros.conformal.calibration import calibrated, calibration_file
+    from purse_ros.conformal.calibration_files import calibrated, calibration_file, replace_calibrations
     from purse_ros.networks.engines.engine import precisions
-    from purse_ros.support.files import check_writable, write_whole
+    from purse_ros.support.files import check_writable
 
     folder = bundle_folder(args.bundle)
     bundle = Bundle.load(folder)
@@ -55,16 +60,12 @@ def run(args: argparse.Namespace) -> None:
         for each in dict.fromkeys(wanted)
     ]
 
-    # Every earlier calibration goes, or another device would run by the frames that these replace.
-    for path in (calibration_file(folder, each) for each in calibrated(folder)):
-        previous = path.with_suffix(".previous.json")
-        write_whole(previous, path.read_bytes())
+    dropped = set(calibrated(folder)).difference(wanted)
+    for previous in replace_calibrations(folder, [each.save for each in calibrations]):
         print(f"Kept the calibration that was there as {previous}.")
-    for precision in set(calibrated(folder)).difference(wanted):
-        calibration_file(folder, precision).unlink()
+    for precision in dropped:
         print(f"The bundle no longer runs in {precision}.")
     for calibration in calibrations:
-        calibration.save(folder)
         print(
             f"Wrote {calibration_file(folder, calibration.precision)} from {len(calibration.frames)} distinct "
             f"{'rendered' if calibration.simulated else 'real'} frames."
@@ -85,12 +86,14 @@ def _follow_recipe(args: argparse.Namespace, folder: Path) -> None:
 
 def _calibrate(args: argparse.Namespace, bundle: "Bundle", precision: str, describe: bool) -> "Calibration":
     from purse_ros.calibrating.calibrate import calibrate, frames_showing, label_warning
+    from purse_ros.conformal.rule import Rule
     from purse_ros.conformal.thresholds import least_epsilon
     from purse_ros.support.tables import format_table
 
+    rule = Rule(args.epsilon)
     runs = run_data(args, bundle, bundle.scores, precision, describe)
     calibration, records = (
-        calibrate(bundle, runs, precision, args.simulated),
+        calibrate(bundle, runs, precision),
         [e for run in runs for e in run.records],
     )
     rows = [["object", "frames that show it", "with a set", "least epsilon"]]
@@ -102,6 +105,13 @@ def _calibrate(args: argparse.Namespace, bundle: "Bundle", precision: str, descr
     print(f"In {precision}:", format_table(rows), sep="\n", flush=True)
     for warning in filter(None, (label_warning(model, records) for model in bundle.objects if describe)):
         print(warning)
+    for model in bundle.objects:
+        try:
+            rule.thresholds(model.name, calibration.of(model.name, rule.score))
+        except ValueError as error:
+            raise ValueError(
+                f"nothing was written. {str(error).replace('raise epsilon', 'raise --epsilon')}"
+            ) from error
     return calibration
 
 

@@ -54,10 +54,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from purse_ros.bundle import Bundle, bundle_folder
-    from purse_ros.conformal.calibration import PRECISIONS, Calibration, calibrated
+    from purse_ros.conformal.calibration import Calibration
+    from purse_ros.conformal.calibration_files import PRECISIONS, calibrated
     from purse_ros.conformal.rule import Rule
     from purse_ros.evaluation.metrics import Grasp, evaluate
-    from purse_ros.evaluation.plan import MEASURED_SPLITS, plan_estimated, plan_recorded
+    from purse_ros.evaluation.plan import MEASURED_SPLITS, plan_estimated, plan_recorded, void_remarks
     from purse_ros.evaluation.results import Limits, Results
     from purse_ros.evaluation.table import format_figures
     from purse_ros.networks.engines.engine import precisions
@@ -97,18 +98,16 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError(
             "limits need a stored calibration and frames that did not make it. Give other frames, or add --resplit."
         )
-    if stored and len(trials) == 1 and any(each.data.simulated != stored.simulated for each in runs):
-        kind = "renders" if stored.simulated else "real frames"
-        method.append(f"The calibration was made on {kind}, and DATA is not marked as such.")
     method.append(f"Grasp tolerance {args.grasp[0]:g}°, {args.grasp[1]:g} m.")
-    print(*method, "", sep="\n", flush=True)
+    print(*method, sep="\n", flush=True)
     grasp = Grasp(math.radians(args.grasp[0]), args.grasp[1])
     tallies = {
         model.name: evaluate(model, trials, rule, grasp, MEASURED_SPLITS)
         for model in progress(models, "sets", "object")
     }
-    results = Results(bundle, runs, trials, rule, grasp, method, tallies, limits)
-    print(format_figures(results.figures), flush=True)
+    remarks = void_remarks(tallies.values())
+    results = Results(bundle, runs, trials, rule, grasp, method + remarks, tallies, limits)
+    print(*remarks, "", format_figures(results.figures), sep="\n", flush=True)
 
     if args.json:
         results.write_json(args.json)

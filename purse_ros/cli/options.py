@@ -106,6 +106,7 @@ def add_angle_and_distance(parser: Any, option: str, help_text: str, default: An
 
 def add_running(parser: argparse.ArgumentParser) -> None:
     add_angle_and_distance(parser, "--label-error", "how far the truth may be off; it widens calibrated sets")
+    parser.add_argument("--simulated", action="store_true", help="the frames are renders")
     parser.add_argument(
         "--every-frame", action="store_true", help="the frames are independent: do not thin them"
     )
@@ -137,6 +138,7 @@ def dataset_options(args: argparse.Namespace, bundle: "Bundle | None") -> "Datas
         LabelError(math.radians(degrees), metres),
         args.max_gap,
         args.span,
+        getattr(args, "simulated", False),
         purses if purses or getattr(args, "recorded", False) else None,
     )
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from purse_ros.conformal.calibration_files import PRECISIONS, calibrated, calibration_file
 from purse_ros.conformal.scores import Terms
 from purse_ros.geometry import Camera
 from purse_ros.support.files import checksum, reading_json, upgraded, write_json
 
 FORMAT_VERSION = 3
-PRECISIONS = ("int8", "float32", "float16")
 _REMEDY = "Calibrate the bundle on labelled frames from your camera: purse calibrate BUNDLE DATA."
 
 
@@ -87,15 +87,6 @@ class Calibration:
     @cached_property
     def calibrated_cameras(self) -> list[Camera]:
         return [Camera(**camera) for camera in self.cameras]
-
-
-def calibration_file(folder: Path, precision: str) -> Path:
-    return folder / f"calibration.{precision}.json"
-
-
-def calibrated(folder: Path, precisions: Sequence[str] = PRECISIONS) -> list[str]:
-    """Those of the precisions that have a calibration."""
-    return [each for each in precisions if calibration_file(folder, each).exists()]
 
 
 def _write_terms(terms: Terms) -> dict[str, list]:

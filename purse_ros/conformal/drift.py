@@ -1,82 +1,81 @@
-"""A drift alarm that needs no labels: conformal test martingales, under the Shiryaev-Roberts rule.
-
-While views are exchangeable with the calibration's, a feature's rank among all earlier ones is uniform and
-independent of the ranks before, so no bet on it gains on average. A sum of bets, one begun at each view, then
-has mean T after T views, and by Doob's inequality it passes C by then with probability at most T / C.
-"""
+"""Telling, without labels, that frames are not like the calibration's: one frame at once, or a stream over time."""
 
 import math
 from collections.abc import Iterable, Mapping
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 VIEWS_AN_HOUR = 30 * 3600
-_SHARES = np.array([0, 0.05, 0.15, 0.35])  # of the calibration's values that lie above each level
-_STAKES = np.array([0.5, 0.9])[:, None, None]  # of its wealth, that a bet puts on the next view's being above
-_DITHER = 1e-6  # breaks ties
+_PICTURE_FEATURES = ("darkness", "grey")  # The others belong to one object.
+
+# Features that cost coverage, with what is said of a frame that is past their limit.
+_FAULTS = {
+    "smear": "the object is far more blurred than in the calibration. Hold the camera still, or focus it",
+    "darkness": "the frame is far darker than any in the calibration. Add light",
+    "grey": "the frame has no colour, unlike the calibration's. Give colour images, or calibrate on these",
+}
+_SHARP_SMEAR = 0.95  # a sharp camera's median, for a calibration that did not measure it
+_SMEAR_MARGIN = 0.6  # over the median. Coverage starts to fall there, at about 10 pixels of motion.
+_DARKNESS_MARGIN = math.log(4)  # over the darkest frame. Down to there, brightening makes up for it.
+
+_STAKES = (0.5, 0.9)  # the shares of their wealth that bets put on the next view's being unusual
 
 
-class Levels:
-    """A few of the calibration's values, and their ranks among all values so far. Memory stays flat."""
+def feature_key(name: str, feature: str) -> str:
+    return feature if feature in _PICTURE_FEATURES else f"{name}/{feature}"
 
-    def __init__(self, values: ArrayLike, rng: np.random.Generator) -> None:
-        self._rng = rng
-        falling = np.sort(self._dithered(values))[::-1]
-        self._count, self._ranks = len(falling), 1 + (len(falling) * _SHARES[:, None]).astype(int)
-        self._levels = falling[self._ranks - 1]
 
-    def compare(self, values: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each value (N,) is above each level, and the chance that it had of that: both (levels, N)."""
-        above = self._dithered(values) > self._levels
-        ranks = self._ranks + above.cumsum(axis=1)
-        chances = (ranks - above) / (self._count + 1 + np.arange(above.shape[1]))
-        self._count, self._ranks = self._count + above.shape[1], ranks[:, -1:]
-        return above, chances
+class FeatureLimits:
+    """For one object, the value of each feature past which a frame is unlike all of the calibration's."""
 
-    def _dithered(self, values: ArrayLike) -> np.ndarray:
-        return np.ravel(values) + _DITHER * self._rng.random(np.size(values))
+    def __init__(self, name: str, frames: list[dict[str, float]]) -> None:
+        def values(feature: str) -> list[float]:
+            return [frame[key] for frame in frames if (key := feature_key(name, feature)) in frame]
+
+        margins = {"doubt": 0.0, "misfit": 0.0, "darkness": _DARKNESS_MARGIN, "grey": 0.5}
+        self._limits = {
+            feature: max(values(feature), default=math.inf) + margin for feature, margin in margins.items()
+        }
+        median, high = np.quantile(values("smear") or [_SHARP_SMEAR], [0.5, 0.97])
+        self._limits["smear"] = max(median + _SMEAR_MARGIN, high)
+
+    def exceeded(self, features: Mapping[str, float]) -> dict[str, bool]:
+        return {feature: bool(features[feature] > limit) for feature, limit in self._limits.items()}
+
+    def void_reason(self, features: Mapping[str, float]) -> str:
+        """Why this one frame gets no promise; empty if it does. A doubtful frame keeps it, since its set widens."""
+        return next(
+            (fault for feature, fault in _FAULTS.items() if features[feature] > self._limits[feature]), ""
+        )
 
 
 class DriftAlarm:
-    """`features` are the calibration frames', each larger where a view is harder. `events` name what should be rare.
+    """It rings when one of some `events` keeps happening, by test martingales under the Shiryaev-Roberts rule.
 
-    In its first H hours of 30 distinct views a second, it rings falsely with probability at most H * `rate`.
+    While an event has at most its stated chance, whatever came before, no bet on it gains on average. A sum of bets,
+    one begun at each view, then has mean at most T after T views, and by Doob's inequality it passes C by then with
+    probability at most T / C. So in H hours of 30 views a second, it rings falsely with probability at most H * `rate`.
     """
 
-    def __init__(self, features: list[dict[str, float]], events: Iterable[str], rate: float) -> None:
+    def __init__(self, events: Iterable[str], rate: float) -> None:
         if not 0 < rate <= 1:
             raise ValueError(f"the false-alarm rate is {rate} an hour. It must be above 0 and at most 1.")
-        names, rng = sorted({name for frame in features for name in frame}), np.random.default_rng(0)
-        self._levels = {
-            name: Levels([frame[name] for frame in features if name in frame], rng) for name in names
-        }
-        self._log_sums = {name: np.full((1, 1, 1), -np.inf) for name in (*names, *events)}
-        self._log_limit = math.log(len(self._log_sums) * VIEWS_AN_HOUR / rate)
-        self.cause = ""  # the feature or event that rang it; it stays
+        self._sums = {name: [0.0] * len(_STAKES) for name in events}
+        self._limit = len(self._sums) * VIEWS_AN_HOUR / rate
+        self.cause = ""  # the event that rang it; it stays
 
     @property
     def evidence(self) -> float:
         """The largest sum's logarithm, as a share of that at which the alarm rings."""
-        return max(0.0, *(float(_log_mean(sums)[0]) for sums in self._log_sums.values())) / self._log_limit
+        return math.log(max(1.0, *(sum(sums) / len(sums) for sums in self._sums.values()))) / math.log(
+            self._limit
+        )
 
-    def see(self, features: Mapping[str, ArrayLike]) -> None:
-        """Take one distinct view's features, or an array for each. Those that the calibration lacks are ignored."""
-        for name, values in features.items():
-            if name in self._levels and np.size(values):
-                self.see_event(name, *self._levels[name].compare(values))
-
-    def see_event(self, name: str, happened: ArrayLike, chance: ArrayLike) -> None:
-        """Take whether something happened in a distinct view, which should have at most this chance."""
-        payoffs = np.log(1 - _STAKES + _STAKES * np.divide(happened, chance))
-        # sum[t] = (sum[t - 1] + 1) * payoff[t], unrolled in logarithms
-        wealth = payoffs.cumsum(axis=-1)
-        sums = wealth + np.logaddexp(self._log_sums[name], np.logaddexp.accumulate(payoffs - wealth, axis=-1))
-        self._log_sums[name] = sums[..., -1:]
-        if not self.cause and sums.max() >= self._log_limit and _log_mean(sums).max() >= self._log_limit:
-            self.cause = name
-
-
-def _log_mean(logs: np.ndarray) -> np.ndarray:
-    """Over stakes and levels, for each view."""
-    return np.logaddexp.reduce(logs.reshape(-1, logs.shape[-1])) - math.log(logs[..., 0].size)
+    def see(self, name: str, happened: bool, chance: float) -> None:
+        if not self.cause:
+            pairs = zip(self._sums[name], _STAKES, strict=True)
+            self._sums[name] = sums = [
+                (total + 1) * (1 - stake + stake * happened / chance) for total, stake in pairs
+            ]
+            if sum(sums) / len(sums) >= self._limit:
+                self.cause = name

@@ -50,12 +50,14 @@ def least_epsilon(count: int, delta: float | None) -> float:
 
 def shortfall(count: int, epsilon: float, delta: float | None) -> str:
     """Say how many frames `epsilon` needs, and which epsilon `count` frames allow."""
-    if delta is None:
-        need = f"needs {math.ceil(1 / _exact(epsilon)) - 1}"
-    else:
-        need = f"with delta {delta:g} needs {math.ceil(math.log(delta) / math.log1p(-epsilon))}"
+    needed = (
+        math.ceil(1 / _exact(epsilon)) - 1
+        if delta is None
+        else math.ceil(math.log(delta) / math.log1p(-epsilon))
+    )
+    need = f"{'' if delta is None else f'with delta {delta:g} '}needs {needed}"
     least = least_epsilon(count, delta)
-    return f"epsilon {epsilon:g} {need}. Add frames" + (
+    return f"epsilon {epsilon:g} {need}. Add {needed - count} more" + (
         f", or raise epsilon to {least:g}." if least < 1 else "."
     )
 

@@ -13,6 +13,7 @@ from purse_ros.datasets.frame import Frame, FrameLocation, Label
 from purse_ros.geometry import Camera, Pose
 from purse_ros.geometry.camera import checked_camera_matrix
 from purse_ros.support.files import reading_json, write_json, write_whole
+from purse_ros.support.pictures import read_picture
 
 _REMEDY = "Correct it, or copy it again from the data set."
 _RENDERED = ("pbr", "synt", "render", "blenderproc")  # BOP's names for splits that no camera took
@@ -58,12 +59,12 @@ class BopFolder:
     def frames(self, positions: Iterable[int]) -> Iterator[Frame]:
         for index in sorted(positions):
             path, matrix, labels, scene, number = self._entries[index]
-            bgr = cv2.imread(str(path), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
-            if bgr is None:
+            rgb = read_picture(path, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
+            if rgb is None:
                 raise ValueError(f"{path} is truncated or is not a picture. {_REMEDY}")
             yield Frame(
-                cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB),
-                Camera(matrix, bgr.shape[1], bgr.shape[0]),
+                rgb,
+                Camera(matrix, rgb.shape[1], rgb.shape[0]),
                 labels or (),
                 frozenset() if labels is None else None,
                 FrameLocation(str(self.path), index, scene, number),

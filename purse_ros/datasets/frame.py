@@ -47,6 +47,12 @@ class Frame:
         return self.known is None or bop_id in self.known
 
     @property
+    def digests(self) -> list[str]:
+        """The picture's and, if it has labels, theirs. A copy that was encoded again or resized still has the second."""
+        poses = sorted(np.rint(1e4 * label.pose).astype(int).ravel().tolist() for label in self.labels)
+        return [self.digest, *([hashlib.sha256(repr(poses).encode()).hexdigest()[:16]] if poses else [])]
+
+    @property
     def digest(self) -> str:
         """Tells this picture from others, whatever its file is called."""
         return hashlib.sha256(self.rgb.tobytes() or repr(self.location).encode()).hexdigest()[:16]

@@ -48,7 +48,7 @@ def read_failure(message: Any) -> str | None:
 
 
 def _read_estimate(message: Any, model: ObjectModel) -> Estimate:
-    """As it was published, less its samples and witnesses."""
+    """As it was published, less what no figure needs: samples, witnesses and unresolved instances."""
     purse, promise, sizes = read_purse(message), message.guarantee, message.bounds
     if purse.points.shape != model.keypoints.shape or not np.allclose(
         purse.points, model.keypoints, atol=1e-6
@@ -63,7 +63,7 @@ def _read_estimate(message: Any, model: ObjectModel) -> Estimate:
     guarantee = Guarantee(
         promise.epsilon, promise.delta or None, promise.calibration_frames, coverage, limit, reason
     )
-    known = model, purse, guarantee, message.confidence, Pose.stack([])
+    known = model, purse, guarantee, message.confidence, Pose.stack([]), 0
     if message.status != message.OK:
         return Estimate(*known, empty=message.status == message.EMPTY)
     box = (np.array([corner.x, corner.y, corner.z]) for corner in (sizes.box_min, sizes.box_max))

@@ -18,4 +18,5 @@ class DatasetOptions:
     label_error: LabelError = EXACT  # at least; labels may state a larger one of their own
     max_gap: float = 0.1  # seconds
     span: tuple[float, float] | None = None  # seconds from the bag's start
+    simulated: bool = False  # The frames are renders, even if the data does not say so.
     answers: str | None = None  # the node's topic, or "" to find it, if what it published is to be scored

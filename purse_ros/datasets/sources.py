@@ -21,6 +21,7 @@ def open_data(path: Path, options: DatasetOptions, need_labels: bool = True) -> 
         raise ValueError(
             f"{path} is a BOP folder. Drop --truth, --labels, --span and --recorded, which are for bags."
         )
+    folder.simulated |= options.simulated
     return folder
 
 

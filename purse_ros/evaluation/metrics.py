@@ -1,6 +1,7 @@
 """Coverage, answer rate, accuracy and set size, on frames that did not set the threshold."""
 
 import copy
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from purse_ros.bundle import Bundle
 from purse_ros.calibrating.calibrate import calibration_distances
 from purse_ros.calibrating.records import PUBLISHED, Record, Sighting
 from purse_ros.conformal.calibration import Calibration
+from purse_ros.conformal.drift import FeatureLimits
 from purse_ros.conformal.rule import Guarantee, Rule
 from purse_ros.conformal.scores import Terms
 from purse_ros.estimate import Estimate
@@ -48,9 +50,10 @@ class Tally:
     covered: list[float] = field(default_factory=list)
     scored: list[tuple[str, Record]] = field(default_factory=list)  # the object and the frame of each
     covered_occluded: list[float] = field(default_factory=list)
+    shown: list[str] = field(default_factory=list)  # each distinct frame that shows the object
     # for each frame without the object
     ghost: list[bool] = field(default_factory=list)
-    # for each labelled instance; one with no estimate is a miss, with infinite errors and bounds
+    # for each labelled instance; one with no informative set is a miss, with infinite errors and bounds
     answered: list[bool] = field(default_factory=list)
     recalled: list[bool] = field(default_factory=list)
     recalled_without_symmetry: list[bool] = field(default_factory=list)
@@ -59,6 +62,7 @@ class Tally:
     rotation_bound: list[float] = field(default_factory=list)
     translation_bound: list[float] = field(default_factory=list)
     # for each set
+    void_reason: list[str] = field(default_factory=list)  # empty where the promise is in force
     graspable: list[bool] = field(default_factory=list)
     # for each graspable set
     selected_miss: list[bool] = field(default_factory=list)
@@ -71,8 +75,12 @@ class Tally:
             if values
             else np.nan
             for name, values in vars(self).items()
-            if name != "scored"
+            if name not in ("scored", "shown", "void_reason")
         }
+        figures["in_force"] = (
+            float(np.mean([not each for each in self.void_reason])) if self.void_reason else np.nan
+        )
+        figures["frames_shown"] = len(self.shown)
         count = len({(name, entry.digest) for name, entry in self.scored})
         # Several objects in one frame are not independent, so pooled coverage gets no interval.
         low, high = interval(figures["covered"], count * (len({name for name, _ in self.scored}) == 1))
@@ -83,6 +91,11 @@ class Tally:
         return cls(
             *([value for tally in tallies for value in getattr(tally, part.name)] for part in fields(cls))
         )
+
+
+def frames_needed(share: float) -> float:
+    """The fewest frames in which success every time shows, with 95% confidence, a rate of at least `share`."""
+    return math.inf if share >= 1 else math.ceil(math.log(0.05) / math.log(share)) if share > 0 else 1
 
 
 def interval(share: float, count: int) -> tuple[float, float]:
@@ -100,13 +113,28 @@ class Judge(NamedTuple):
     score: str
     thresholds: Terms
     guarantee: Guarantee | None
+    calibration: Calibration | None = None  # a stored one, which frames may be unlike
+    limits: FeatureLimits | None = None
 
     @classmethod
     def of(cls, name: str, calibration: Calibration | None, rule: Rule) -> "Judge":
         if calibration is None:
             return cls(PUBLISHED, Terms(ratio=np.ones(1)), None)
         rows = calibration.of(name, rule.score)
-        return cls(rule.score, rule.thresholds(name, rows), rule.guarantee(rows))
+        judge = cls(rule.score, rule.thresholds(name, rows), rule.guarantee(rows))
+        if not calibration.cameras:  # A split is made of the very frames that it is tested on.
+            return judge
+        return judge._replace(calibration=calibration, limits=FeatureLimits(name, calibration.drift_features))
+
+    def void_reasons(self, entry: Record, sighting: Sighting) -> list[str]:
+        """For each set, why the node would promise nothing; empty where it would."""
+        sets: list[Any] = sighting.predictions
+        if self.guarantee is None:
+            return [each.guarantee.void_reason for each in sets]
+        shared = self.guarantee.void_reason or (
+            self.calibration.void_reason(entry.camera, entry.simulated) if self.calibration else ""
+        )
+        return [shared or (self.limits.void_reason(each.features) if self.limits else "") for each in sets]
 
     def ratios(self, sighting: Sighting) -> np.ndarray:
         """For each set, how far out the truth lies. It is at most 1 where the set holds it."""
@@ -162,8 +190,8 @@ def evaluate(
     every = {entry.digest: entry.sightings[model.name] for _, held_out in trials for entry in held_out}
     shares = [share for sighting in every.values() for share in sighting.visible_shares if share >= 0]
     occluded = np.quantile(shares, 0.25) if shares else np.nan
+    tally.shown = [digest for digest, sighting in every.items() if sighting.truths.size]
     for sighting in every.values():
-        tally.answered += [number < len(sighting.predictions) for number in range(sighting.truths.size)]
         if sighting.counted and not sighting.truths.size:
             tally.ghost.append(bool(sighting.predictions))
     for number, (calibration, held_out) in enumerate(trials):
@@ -183,6 +211,7 @@ def evaluate(
         ):
             if sighting.predictions:
                 tally.covered.append(float(np.mean(judge.ratios(sighting) <= 1)))
+                tally.void_reason += judge.void_reasons(entry, sighting)
                 tally.scored.append((model.name, entry))
                 if sighting.visible_shares.max() <= occluded:
                     tally.covered_occluded.append(tally.covered[-1])
@@ -202,12 +231,13 @@ def _measure_instances(
         (_compare(model, truth, estimate), instance, number)
         for instance, truth in enumerate(sighting.truths.unstack())
         for number, estimate in enumerate(estimates)
-        if estimate.bounds is not None
+        if estimate.is_informative
     ]
     while pairs:
         outcome, instance, number = min(pairs)
         outcomes[instance] = outcome
         pairs = [pair for pair in pairs if pair[1] != instance and pair[2] != number]
+    tally.answered += np.isfinite(outcomes[:, -1]).tolist()
     tally.recalled += (outcomes[:, 0] < RECALL_PIXELS).tolist()
     tally.recalled_without_symmetry += (outcomes[:, 1] < RECALL_PIXELS).tolist()
     sizes = (tally.rotation_error, tally.translation_error, tally.rotation_bound, tally.translation_bound)

@@ -1,6 +1,7 @@
 """Choosing the trials of an evaluation, and saying in words what they are."""
 
 from collections import Counter
+from collections.abc import Iterable
 from functools import reduce
 
 import numpy as np
@@ -9,7 +10,7 @@ from purse_ros.bundle import Bundle
 from purse_ros.calibrating.records import Record
 from purse_ros.conformal.calibration import Calibration
 from purse_ros.estimate import Estimate
-from purse_ros.evaluation.metrics import Trial, random_splits
+from purse_ros.evaluation.metrics import Tally, Trial, random_splits
 from purse_ros.evaluation.splits import default_unit, fresh_records, groups_of
 
 SPLITS, MEASURED_SPLITS = 200, 10
@@ -24,11 +25,6 @@ def plan_estimated(
         method = [
             f"Testing the stored calibration on {_count(records, fresh)}",
         ]
-        if not all(
-            any(map(camera.matches, stored.calibrated_cameras))
-            for camera in {entry.camera for entry in fresh}
-        ):
-            method.append("The camera is not the calibrated one, so the node would promise nothing.")
         return [(stored, fresh)], method
     unit = unit or default_unit(records)
     groups = len(groups_of(records, unit))
@@ -55,10 +51,6 @@ def plan_recorded(records: list[Record], stored: list[Calibration]) -> tuple[lis
         for each in sighting.predictions
         if isinstance(each, Estimate)
     ]
-    for reason, count in Counter(
-        each.guarantee.void_reason for each in sets if not each.guarantee.in_force
-    ).items():
-        method.append(f"The promise was not in force for {count} of {len(sets)} sets: {reason}.")
     for name, size in {(each.name, each.guarantee.frames) for each in sets}:
         if size not in {each.of(name, "pose").rows for each in stored}:
             raise ValueError(
@@ -70,3 +62,12 @@ def plan_recorded(records: list[Record], stored: list[Calibration]) -> tuple[lis
 
 def _count(records: list[Record], fresh: list[Record]) -> str:
     return f"{len(fresh)} frames; {len(records) - len(fresh)} that made it are left out, with their near-duplicates."
+
+
+def void_remarks(tallies: Iterable[Tally]) -> list[str]:
+    reasons = [reason for tally in tallies for reason in tally.void_reason]
+    counts = Counter(filter(None, reasons))
+    return [
+        f"The promise was not in force for {count} of {len(reasons)} sets: {reason}."
+        for reason, count in counts.items()
+    ]

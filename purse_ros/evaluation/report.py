@@ -10,7 +10,7 @@ from purse_ros.calibrating.records import Record
 from purse_ros.evaluation.charts import object_charts
 from purse_ros.evaluation.metrics import Judge, first_outings
 from purse_ros.evaluation.picture import draw_sets
-from purse_ros.evaluation.results import Results
+from purse_ros.evaluation.results import LEAST_IN_FORCE, Results
 from purse_ros.evaluation.table import figure_rows
 from purse_ros.geometry.symmetry import errors_modulo
 from purse_ros.support.pages import write_page
@@ -18,6 +18,7 @@ from purse_ros.support.pictures import data_url
 from purse_ros.support.progress import progress
 
 _EXAMPLES = 3  # of each kind, for each object
+_WIDEST_DOUBT = 0.15  # The interval must rule out a coverage this far under the promise.
 
 
 class _Example(NamedTuple):
@@ -52,12 +53,16 @@ def _verdict(results: Results, figures: dict[str, float]) -> tuple[str, str]:
     """A style and its words."""
     if math.isnan(figures["covered"]) or math.isnan(figures["promised"]):
         return "open", "no coverage was measured" if math.isnan(figures["covered"]) else "nothing is promised"
+    if figures["in_force"] < LEAST_IN_FORCE:
+        return "bad", f"the promise is in force for only {figures['in_force']:.0%} of the sets"
     if figures["covered_high"] < figures["lower_limit"]:
         return "bad", "below the promise, by more than chance explains"
     if figures["covered_high"] < figures["promised"]:
         return "open", "below the promise, as one calibration of this size may be"
     if len(results.trials) > 1:
         return "open", "a mean over splits, which does not test a stored calibration"
+    if figures["covered_low"] < figures["promised"] - _WIDEST_DOUBT:
+        return "open", "too few distinct frames to tell whether the promise holds"
     return "good", "consistent with the promise"
 
 

@@ -9,11 +9,12 @@ from typing import Any
 from purse_ros.bundle import Bundle
 from purse_ros.calibrating.runs import Run
 from purse_ros.conformal.rule import Rule
-from purse_ros.evaluation.metrics import Grasp, Tally, Trial, first_outings
+from purse_ros.evaluation.metrics import Grasp, Tally, Trial, first_outings, frames_needed
 from purse_ros.support.files import write_json, write_whole
 
 FORMAT_VERSION = 1
 POOLED = "(all)"
+LEAST_IN_FORCE = 0.9  # of the sets, for figures to say anything of the promise
 
 
 @dataclass(frozen=True)
@@ -23,20 +24,40 @@ class Limits:
     bound: tuple[float, float] | None = None  # the median, in degrees and metres
 
     def failures(self, name: str, figures: dict[str, float]) -> list[str]:
-        """A figure that could not be measured fails."""
+        """A limit fails on a figure that is unmeasured or rests on too few frames, and on sets that promise nothing."""
         degrees, metres = self.bound or (None, None)
-        checks = [
-            ("coverage", figures["covered"], self.coverage, 1),
-            ("answer rate", figures["answered"], self.answered, 1),
-            ("median bound in degrees", math.degrees(figures["rotation_bound"]), degrees, -1),
-            ("median bound in metres", figures["translation_bound"], metres, -1),
+        checks = [  # what, its value, its limit, whether that is the least, and the frames that it rests on
+            ("coverage", figures["covered"], self.coverage, True, figures["frames"]),
+            ("answer rate", figures["answered"], self.answered, True, figures["frames_shown"]),
+            (
+                "median bound in degrees",
+                math.degrees(figures["rotation_bound"]),
+                degrees,
+                False,
+                figures["frames_shown"],
+            ),
+            ("median bound in metres", figures["translation_bound"], metres, False, figures["frames_shown"]),
         ]
-        return [
-            f"{name}'s {what} is {'not measured' if math.isnan(value) else f'{value:.4g}'}, and must be at "
-            f"{'least' if sign > 0 else 'most'} {limit:g}"
-            for what, value, limit, sign in checks
-            if limit is not None and not sign * value >= sign * limit
-        ]
+        failures = []
+        for what, value, limit, is_least, frames in checks:
+            if limit is None:
+                continue
+            if not (value >= limit if is_least else value <= limit):
+                found = "not measured" if math.isnan(value) else f"{value:.4g}"
+                failures.append(
+                    f"{name}'s {what} is {found}, and must be at {'least' if is_least else 'most'} {limit:g}"
+                )
+            elif frames < (needed := frames_needed(limit if is_least else 0.5)):
+                remedy = f"needs {needed}" if needed < math.inf else "can be shown by none"
+                failures.append(
+                    f"{name}'s {what} rests on {frames:g} distinct frame(s), and a limit of {limit:g} {remedy}"
+                )
+        if self != Limits() and figures["in_force"] < LEAST_IN_FORCE:
+            failures.append(
+                f"{name}'s promise is in force for only {figures['in_force']:.0%} of its sets, "
+                f"and must be for {LEAST_IN_FORCE:.0%}"
+            )
+        return failures
 
 
 @dataclass(frozen=True)

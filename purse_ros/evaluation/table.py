@@ -14,6 +14,7 @@ def figure_rows(figures: dict[str, dict[str, float]]) -> list[list[str]]:
     shares = {
         "promised": "promised coverage",
         "lower_limit": "  95% lower limit for one calibration",
+        "in_force": "sets with the promise in force",
         "covered": "measured coverage",
         "covered_low": "  95% interval, from",
         "covered_high": "  to",

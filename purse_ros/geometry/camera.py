@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from purse_ros.geometry.poses import Pose, checked, checked_pose
+from purse_ros.support.pictures import MAX_PIXELS
 
-MAX_PIXELS = 64_000_000
 _COEFFICIENT_COUNTS = {"plumb_bob": (4, 5), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
 
 

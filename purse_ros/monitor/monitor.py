@@ -17,12 +17,14 @@ from purse_ros.estimate import Estimate
 from purse_ros.estimator import Estimator
 from purse_ros.geometry import Camera
 from purse_ros.geometry.poses import Pose
-from purse_ros.monitor.features import drift_features
 from purse_ros.monitor.novelty import Novelty
 from purse_ros.perception.observation import Observation
-from purse_ros.perception.prediction import Prediction
+from purse_ros.perception.prediction import Prediction, surest
 
 _UNLUCKY_CALIBRATIONS = 1e-5  # the share whose miss rate is above what the alarm allows
+# Views of one scene are alike, so many in a row may be hard. The alarm allows this share to be past a feature's limit.
+_UNUSUAL_VIEWS = 0.25
+_EVENTS = ("doubt", "misfit", "smear", "darkness", "grey", "empty", "missed")
 
 
 class _Made(NamedTuple):
@@ -60,9 +62,8 @@ class Monitor:
 
     def reset(self) -> None:
         """Put the promise back in force, and forget every view since calibration. What labels taught stays."""
-        events = [f"{name}/{event}" for name in self.growth for event in ("empty", "missed")]
-        features = self.estimator.calibration.drift_features
-        self.alarm = DriftAlarm(features, events, self.false_alarms) if self.false_alarms else None
+        events = [f"{name}/{event}" for name in self.growth for event in _EVENTS]
+        self.alarm = DriftAlarm(events, self.false_alarms) if self.false_alarms else None
         self._novelty, self.views = Novelty(), 0
 
     @property
@@ -93,9 +94,7 @@ class Monitor:
         for name in sorted(new):
             assert alarm
             own = [each for each in estimates if each.name == name]
-            alarm.see_event(
-                f"{name}/empty", all(each.empty for each in own), self._most_misses(own[0].guarantee)
-            )
+            alarm.see(f"{name}/empty", all(each.empty for each in own), self._most_misses(own[0].guarantee))
         estimates = [replace(each, guarantee=each.guarantee.voided(self.void_reason)) for each in estimates]
         for each in estimates:
             self._made[each] = _Made(
@@ -104,13 +103,17 @@ class Monitor:
         return estimates
 
     def _watch(self, alarm: DriftAlarm, rgb: np.ndarray, predictions: list[Prediction]) -> set[str]:
-        """The objects that are seen anew. The alarm is shown them, and the whole frame if they are half of all."""
-        if not (new := self._novelty.new_objects(rgb, predictions)):
-            return new
-        self.views += 1
-        owners = new | {""} if 2 * len(new) >= len({seen.model.name for seen in predictions}) else new
-        features = drift_features(rgb, predictions)
-        alarm.see({name: value for name, value in features.items() if name.rpartition("/")[0] in owners})
+        """Show the alarm which features are past their limits. Returns the objects that are seen anew."""
+        new = self._novelty.new_objects(rgb, predictions)
+        self.views += bool(new)
+        for name, prediction in surest(predictions).items():
+            # A small calibration's largest value is often passed by chance.
+            frames = self.estimator.guarantees[name].frames
+            chance = max(_UNUSUAL_VIEWS, 1 - coverage_quantile(frames, 1, _UNLUCKY_CALIBRATIONS))
+            for feature, is_unusual in self.estimator.limits[name].exceeded(prediction.features).items():
+                # Only a new view adds evidence. Any usual frame takes some away, as when a wrist comes to rest.
+                if name in new or not is_unusual:
+                    alarm.see(f"{name}/{feature}", is_unusual, chance)
         return new
 
     def learn(self, estimates: list[Estimate], truths: Pose) -> None:
@@ -122,14 +125,14 @@ class Monitor:
             missed, lateness = float(np.mean(margins < 0)), self.labelled[name] - made.labelled
             if made.alarm:  # By the calibrated threshold, since growth hides the drift that it makes up for.
                 outside = (1 - margins.max()) * made.growth > 1
-                made.alarm.see_event(f"{name}/missed", outside, self._most_misses(estimates[0].guarantee))
+                made.alarm.see(f"{name}/missed", outside, self._most_misses(estimates[0].guarantee))
             self.growth[name] = next_growth(self.growth[name], missed, 1 - coverage, lateness)
             self.labelled[name] += 1
             self.missed[name] += missed
 
     @staticmethod
     def _most_misses(guarantee: Guarantee) -> float:
-        """The most that a miss's chance can be. An empty set is one."""
+        """The highest miss rate that the calibration may have by bad luck. An empty set is a miss too."""
         if guarantee.coverage is None:
             return 1.0
         parts = round((1 - guarantee.coverage) / guarantee.epsilon)  # thresholds, when each keypoint has one

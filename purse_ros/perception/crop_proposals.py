@@ -1,8 +1,10 @@
 """Which parts of a frame the keypoint network is shown."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from purse_ros.bundle import DETECT, Bundle
@@ -10,7 +12,9 @@ from purse_ros.geometry import Pose
 from purse_ros.networks.boxes import Candidate, elect_boxes
 from purse_ros.networks.crops import Pyramid, warp_of_box, warp_of_points
 from purse_ros.networks.engines.engine import Engine
+from purse_ros.networks.grid import CELL_OFFSET, STRIDE
 from purse_ros.objects.model import ObjectModel
+from purse_ros.objects.raster import DepthBuffer
 
 
 class CropProposal(NamedTuple):
@@ -18,6 +22,7 @@ class CropProposal(NamedTuple):
     warp: np.ndarray  # (3,3), from the crop's pixels to the frame's
     size: tuple[int, int]  # the crop's width and height
     likely: bool = True  # An unlikely crop is read only if the object is not found in the others.
+    support: float = 0.0  # of the detector's box
 
 
 class DetectedCrops:
@@ -36,7 +41,11 @@ class DetectedCrops:
 
     def of(self, model: ObjectModel) -> list[CropProposal]:
         """The likeliest first."""
-        settings, candidates, crops = self._settings, self._candidates(model), []
+        settings, candidates, crops = (
+            self._settings,
+            self._candidates(model, [], self._settings.min_support),
+            [],
+        )
         for rank, (box, support) in enumerate(candidates):
             share = support / candidates[0].support
             if share > (settings.leading_share if rank < settings.leading_boxes else settings.further_share):
@@ -44,9 +53,7 @@ class DetectedCrops:
                     math.dist(box[:2], other[:2]) > settings.duplicate_radius * other[2]
                     for other, _ in candidates[:rank]
                 )
-                rounded = np.rint(box / settings.box_step) * settings.box_step
-                warp = warp_of_box(rounded * (1, 1, settings.box_margin), self._matrix, self._network)
-                crops.append(CropProposal(model, warp, self._size, is_new and share > settings.likely_share))
+                crops.append(self._crop(model, box, support, is_new and share > settings.likely_share))
         return crops
 
     def around(self, model: ObjectModel, pose: Pose) -> list[CropProposal]:
@@ -55,18 +62,45 @@ class DetectedCrops:
             CropProposal(model, warp_of_points(pose.apply(hull), self._matrix, self._network), self._size)
         ]
 
-    def _candidates(self, model: ObjectModel) -> list[Candidate]:
-        """The boxes of both scales, in the frame's pixels, by falling support."""
-        settings, channel = self._settings, 3 + self._objects.index(model)
-        candidates = [
-            Candidate(np.append((box[:2] + 0.5) * zoom - 0.5, box[2] * zoom.mean()), support)
-            for cells, zoom, least_side in zip(
-                self.maps, self._zooms, (0, settings.second_least_side), strict=True
-            )
-            for box, support in elect_boxes(cells[channel], cells[:3], settings)
-            if box[2] > least_side and support > settings.min_support
+    def leftovers(self, model: ObjectModel, found: Sequence[Pose]) -> list[CropProposal]:
+        """Crops of what the detector takes for the object, outside the instances that were found."""
+        return [
+            self._crop(model, *each)
+            for each in self._candidates(model, found, self._settings.leftover_support)
         ]
+
+    def _crop(self, model: ObjectModel, box: np.ndarray, support: float, likely: bool = True) -> CropProposal:
+        rounded = np.rint(box / self._settings.box_step) * self._settings.box_step
+        warp = warp_of_box(rounded * (1, 1, self._settings.box_margin), self._matrix, self._network)
+        return CropProposal(model, warp, self._size, likely, support)
+
+    def _candidates(self, model: ObjectModel, found: Sequence[Pose], least_support: float) -> list[Candidate]:
+        """The boxes of both scales, in the frame's pixels, by falling support. Cells on a `found` pose do not vote."""
+        settings, channel, candidates = self._settings, 3 + self._objects.index(model), []
+        for cells, zoom, least_side in zip(
+            self.maps, self._zooms, (0, settings.second_least_side), strict=True
+        ):
+            probabilities = cells[channel]
+            if found:
+                probabilities = probabilities * self._uncovered(model, found, zoom, probabilities.shape)
+            candidates += [
+                Candidate(np.append((box[:2] + 0.5) * zoom - 0.5, box[2] * zoom.mean()), support)
+                for box, support in elect_boxes(probabilities, cells[:3], settings)
+                if box[2] > least_side and support > least_support
+            ]
         return sorted(candidates, key=lambda candidate: -candidate.support)
+
+    def _uncovered(
+        self, model: ObjectModel, found: Sequence[Pose], zoom: np.ndarray, shape: tuple[int, ...]
+    ) -> np.ndarray:
+        """Which of the detector's cells lie neither on nor next to the object at these poses."""
+        (x, y), (left, top) = 1 / (STRIDE * zoom), (0.5 / zoom - 0.5 - CELL_OFFSET) / STRIDE
+        buffer = DepthBuffer(
+            np.array([[x, 0, left], [0, y, top], [0, 0, 1]]) @ self._matrix, shape[1], shape[0]
+        )
+        for pose in found:
+            buffer.add(model.mesh.vertices, model.mesh.faces, pose.as_matrix())
+        return cv2.dilate(buffer.inverse_depth, np.ones((3, 3), np.uint8)) == 0
 
 
 class WholeFrame:
@@ -80,4 +114,7 @@ class WholeFrame:
         return [CropProposal(model, np.eye(3), self._size)]
 
     def around(self, model: ObjectModel, pose: Pose) -> list[CropProposal]:
+        return []
+
+    def leftovers(self, model: ObjectModel, found: Sequence[Pose]) -> list[CropProposal]:
         return []

@@ -1,10 +1,12 @@
 """What the pipeline is given for one frame."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from purse_ros.geometry import Camera
+from purse_ros.perception.features import picture_features
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,3 +25,7 @@ class Observation:
                 f"an image must be (H,W,3) uint8 RGB, not {rgb.shape} {rgb.dtype}. Convert it first."
             )
         self.camera.check_size(rgb)
+
+    @cached_property
+    def features(self) -> dict[str, float]:
+        return picture_features(self.rgb)

@@ -4,14 +4,14 @@ The node, calibration, evaluation and labelling all run this one path. Nothing i
 draw, and every number in it comes from the bundle's settings.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
 import numpy as np
 
 from purse_ros.bundle import Bundle
-from purse_ros.geometry import Camera
+from purse_ros.geometry import Camera, Pose
 from purse_ros.networks.crops import Pyramid
 from purse_ros.networks.engines.engine import open_engine, precisions
 from purse_ros.objects.model import ObjectModel
@@ -49,7 +49,7 @@ class Pipeline:
     def __call__(self, observation: Observation) -> Iterator[Prediction]:
         """The predictions as they are made: object by object, and each object's surest instance first."""
         image = self.prepare(observation)
-        find = partial(self._find, self.proposer(observation, image), image, observation.camera)
+        find = partial(self._find, self.proposer(observation, image), image, observation)
         # A GPU takes all objects in one batch. On a CPU each object is a task of its own.
         groups = [self.bundle.objects] if self.engine.batched else [[model] for model in self.bundle.objects]
         return chain.from_iterable(background_map(self.threads, find, groups))
@@ -61,9 +61,9 @@ class Pipeline:
         )
 
     def _find(
-        self, proposals: Proposals, image: Pyramid, camera: Camera, models: Sequence[ObjectModel]
+        self, proposals: Proposals, image: Pyramid, observation: Observation, models: Sequence[ObjectModel]
     ) -> list[Prediction]:
-        search, refine = self.settings.search, partial(self._refine, image, camera.matrix)
+        search, refine = self.settings.search, partial(self._refine, image, observation.camera.matrix)
 
         # Propose poses: by default from the keypoint heatmaps of the detector's boxes. Check each against the image.
         first = refine(proposals.likely(models))
@@ -71,19 +71,45 @@ class Pipeline:
         # Where that did not find an object, try its less likely boxes.
         found = {each.model for each in first if each.confidence > search.found}
         first += refine(proposals.unlikely([model for model in models if model not in found], first))
-        first = self._select(first, rough=True)
+        kept = self._settle(proposals, refine, first, [])
+
+        # Look for further instances wherever those that were found leave signs of the object, while that finds some.
+        new = kept
+        for _ in range(search.further_searches):
+            further = refine(proposals.beside(_poses_by_object(kept, new)))
+            if not (new := self._settle(proposals, refine, further, kept)):
+                break
+            kept = self._ordered(kept + new)
+        unresolved = {
+            model: proposals.unresolved(model, poses) for model, poses in _poses_by_object(kept, kept).items()
+        }
+
+        # Size each score's set from the heatmaps, the fit and the confidence.
+        return [
+            predict(
+                each, observation, image.rgb, self.scores, self.settings.pose_score, unresolved[each.model]
+            )
+            for each in kept
+        ]
+
+    def _settle(
+        self,
+        proposals: Proposals,
+        refine: Callable[[list[Hypothesis]], list[Hypothesis]],
+        rough: list[Hypothesis],
+        kept: list[Hypothesis],
+    ) -> list[Hypothesis]:
+        """The final pose of each instance that is sure enough to publish, and is not among those `kept` already."""
+        rough = self._select(rough, kept, rough=True)
 
         # Where there is doubt, propose again from a crop that is framed on that pose.
-        doubtful = [each for each in first if each.confidence < search.sure]
+        doubtful = [each for each in rough if each.confidence < self.settings.search.sure]
         second = refine(
             proposals.near([(each.model, self.refiner.rounded(each.model, each.pose)) for each in doubtful])
         )
 
-        # Refine the better pose of each instance once more, and keep those that are confident enough to publish.
-        final = self._select(refine(self._select(first + second, rough=True)), rough=False)
-
-        # Size each score's set from the heatmaps, the fit and the confidence.
-        return [predict(each, camera, self.scores, self.settings.pose_score) for each in final]
+        # Refine the better of the two once more.
+        return self._select(refine(self._select(rough + second, kept, rough=True)), kept, rough=False)
 
     def _refine(self, image: Pyramid, matrix: np.ndarray, hypotheses: list[Hypothesis]) -> list[Hypothesis]:
         """In each round, the matcher compares a drawing of the mesh with the image, and improves the pose."""
@@ -101,21 +127,22 @@ class Pipeline:
             hypotheses = [each for each in refined if each.confidence > self.settings.search.hopeless]
         return refined
 
-    def _select(self, hypotheses: list[Hypothesis], rough: bool) -> list[Hypothesis]:
-        """The surest hypothesis of each instance, if it is sure enough. A `rough` one may still improve."""
-        search, kept = self.settings.search, list[Hypothesis]()
-        for each in sorted(
-            hypotheses, key=lambda each: (self.bundle.objects.index(each.model), -each.confidence)
-        ):
-            if rivals := [other for other in kept if other.model is each.model]:
+    def _select(self, hypotheses: list[Hypothesis], kept: list[Hypothesis], rough: bool) -> list[Hypothesis]:
+        """The surest hypothesis of each new instance, if it is sure enough. A `rough` one may still improve."""
+        search, new = self.settings.search, list[Hypothesis]()
+        for each in self._ordered(hypotheses):
+            if rivals := [other for other in kept + new if other.model is each.model]:
                 needed = search.further_instance * (search.further_rough_share if rough else 1)
             else:
                 needed = self.settings.network.min_confidence * (search.rough_share if rough else 1)
             if each.confidence >= needed and all(
                 _apart(each, rival) >= search.same_instance for rival in rivals
             ):
-                kept.append(each)
-        return kept
+                new.append(each)
+        return new
+
+    def _ordered(self, hypotheses: list[Hypothesis]) -> list[Hypothesis]:
+        return sorted(hypotheses, key=lambda each: (self.bundle.objects.index(each.model), -each.confidence))
 
     def frames_at_once(self, instances: int) -> int:
         """Two, where frames with this many instances leave a core idle."""
@@ -127,6 +154,11 @@ class Pipeline:
         list(self(blank))
         for part in (self.proposer, self.refiner):
             part.warm_up(self.prepare(blank))
+
+
+def _poses_by_object(hypotheses: list[Hypothesis], of: list[Hypothesis]) -> dict[ObjectModel, list[Pose]]:
+    """For the objects that are among `of`."""
+    return {one.model: [each.pose for each in hypotheses if each.model is one.model] for one in of}
 
 
 def _apart(first: Hypothesis, second: Hypothesis) -> float:

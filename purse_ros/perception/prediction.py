@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
+from purse_ros.conformal.drift import feature_key
 from purse_ros.conformal.scores import Ellipses, UnitSet
-from purse_ros.geometry import Camera, Pose, PoseCut
+from purse_ros.geometry import Pose, PoseCut
 from purse_ros.geometry.camera import project
 from purse_ros.objects.model import ObjectModel
+from purse_ros.perception.features import smear
 from purse_ros.perception.hypothesis import Hypothesis
+from purse_ros.perception.observation import Observation
 from purse_ros.perception.stereo import seen_from_origin
 from purse_ros.settings import ConfidenceSettings, PoseScoreSettings
 
@@ -22,7 +25,8 @@ class Prediction:
     confidence: float  # a rough chance that the object is there
     unit_sets: dict[str, UnitSet]  # by score
     peaks: np.ndarray  # (K,2) the heatmaps' peaks, in the undistorted image
-    misfit: float  # the mean Mahalanobis distance from those to the pose's keypoints
+    features: dict[str, float]  # its drift features, and the picture's
+    unresolved: int  # other places in the frame that look like this object, and have no prediction
 
 
 def confidence_of(
@@ -37,8 +41,15 @@ def confidence_of(
 
 
 def predict(
-    hypothesis: Hypothesis, camera: Camera, scores: Sequence[str], settings: PoseScoreSettings
+    hypothesis: Hypothesis,
+    observation: Observation,
+    image: np.ndarray,
+    scores: Sequence[str],
+    settings: PoseScoreSettings,
+    unresolved: int,
 ) -> Prediction:
+    """`image` is the observation's, as the networks saw it."""
+    camera = observation.camera
     model, keypoints, matrix = hypothesis.model, hypothesis.keypoints, camera.matrix
     regions = {
         "pose": lambda: _pose_regions(hypothesis, matrix, settings),
@@ -52,8 +63,30 @@ def predict(
         return seen_from_origin(seen, hypothesis, camera.position)
 
     pose, unit_sets = hypothesis.pose.shifted(camera.position), {score: unit_set(score) for score in scores}
-    misfit = float(unit_set("ellipse").keypoints.distances(project(model.keypoints, *pose, matrix)).mean())
-    return Prediction(model, pose, hypothesis.confidence, unit_sets, keypoints.ellipses.centers, misfit)
+    misfit = unit_set("ellipse").keypoints.distances(project(model.keypoints, *pose, matrix)).mean()
+    features = {
+        "doubt": float(-logit(np.clip(hypothesis.confidence, 1e-8, 1 - 1e-8))),
+        "misfit": float(np.log(np.clip(misfit, 1e-8, 1e8))),  # of the heatmaps' peaks to a rigid pose
+        "smear": smear(image, hypothesis.fitted_pixels(matrix)),
+        **observation.features,
+    }
+    return Prediction(
+        model, pose, hypothesis.confidence, unit_sets, keypoints.ellipses.centers, features, unresolved
+    )
+
+
+def surest(predictions: Sequence[Prediction]) -> dict[str, Prediction]:
+    """Each object's most confident prediction."""
+    return {each.model.name: each for each in sorted(predictions, key=lambda each: each.confidence)}
+
+
+def drift_features(predictions: Sequence[Prediction]) -> dict[str, float]:
+    """What a calibration keeps of a frame. An object's own features are named as in `duck/smear`."""
+    return {
+        feature_key(name, feature): round(value, 3)
+        for name, each in surest(predictions).items()
+        for feature, value in each.features.items()
+    }
 
 
 def _pose_regions(

@@ -1,6 +1,6 @@
 """Where the pipeline's first, rough poses come from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -29,6 +29,12 @@ class Proposals(Protocol):
 
     def near(self, poses: Sequence[tuple[ObjectModel, Pose]]) -> list[Hypothesis]:
         """Second opinions on doubtful poses."""
+
+    def beside(self, found: Mapping[ObjectModel, Sequence[Pose]]) -> list[Hypothesis]:
+        """Poses of further instances, from whatever those that were found leave unexplained."""
+
+    def unresolved(self, model: ObjectModel, found: Sequence[Pose]) -> int:
+        """How many places still look like the object, outside the instances that were found."""
 
     def network_outputs(self, model: ObjectModel, pose: Pose) -> dict[str, np.ndarray]:
         """For a calibration's probe: what the networks say of an object in the middle of the frame, at this pose."""
@@ -80,6 +86,7 @@ class _KeypointProposals:
             DetectedCrops(bundle, self._engine, image, matrix) if bundle.has_detector else WholeFrame(image)
         )
         self._postponed: dict[ObjectModel, list[CropProposal]] = {}
+        self._read: dict[tuple[ObjectModel, int], list[tuple[CropProposal, KeypointPrediction]]] = {}
 
     def likely(self, models: Sequence[ObjectModel]) -> list[Hypothesis]:
         crops = {model: self._crops.of(model) for model in models}
@@ -91,6 +98,16 @@ class _KeypointProposals:
 
     def near(self, poses: Sequence[tuple[ObjectModel, Pose]]) -> list[Hypothesis]:
         return self._propose([crop for model, pose in poses for crop in self._crops.around(model, pose)])
+
+    def beside(self, found: Mapping[ObjectModel, Sequence[Pose]]) -> list[Hypothesis]:
+        return self._fit_promising([predicted for _, predicted in self._leftovers(found)])
+
+    def unresolved(self, model: ObjectModel, found: Sequence[Pose]) -> int:
+        settings = self._settings.detection
+        return sum(
+            crop.support > settings.unresolved_support or predicted.presence > settings.unresolved_presence
+            for crop, predicted in self._leftovers({model: found})
+        )
 
     def network_outputs(self, model: ObjectModel, pose: Pose) -> dict[str, np.ndarray]:
         (predicted,) = self._network(self._image, self._crops.around(model, pose) or self._crops.of(model))
@@ -104,7 +121,22 @@ class _KeypointProposals:
         return outputs
 
     def _propose(self, crops: list[CropProposal], rivals: Sequence[Hypothesis] = ()) -> list[Hypothesis]:
-        predicted = self._network(self._image, crops) if crops else []
+        return self._fit_promising(self._network(self._image, crops) if crops else [], rivals)
+
+    def _leftovers(
+        self, found: Mapping[ObjectModel, Sequence[Pose]]
+    ) -> list[tuple[CropProposal, KeypointPrediction]]:
+        """The crops beside these instances, with their keypoints. They are kept until another instance is found."""
+        keys = [(model, len(poses)) for model, poses in found.items()]
+        new = [key for key in keys if key not in self._read]
+        crops = [crop for model, _ in new for crop in self._crops.leftovers(model, found[model])]
+        pairs = list(zip(crops, self._network(self._image, crops) if crops else [], strict=True))
+        self._read |= {key: [pair for pair in pairs if pair[0].model is key[0]] for key in new}
+        return [pair for key in keys for pair in self._read[key]]
+
+    def _fit_promising(
+        self, predicted: list[KeypointPrediction], rivals: Sequence[Hypothesis] = ()
+    ) -> list[Hypothesis]:
         others = predicted + [rival.keypoints for rival in rivals]
         promising = [each for each in predicted if self._is_promising(each, others)]
         fits = parallel_map(self._engine.batch_threads, self._fit, promising)

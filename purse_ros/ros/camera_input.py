@@ -21,6 +21,7 @@ class Capture(NamedTuple):
     info: CameraInfo
     arrival: float  # seconds, on the node's clock
     received: float  # the same moment, on the monotonic clock
+    repeated: bool  # The image before it had the same pixels, and they first came under another stamp.
 
 
 class CameraInput:
@@ -29,7 +30,10 @@ class CameraInput:
     def __init__(self, node: Node, rectification: str) -> None:
         self._node = node
         self._changed = threading.Condition()
-        self._newest: tuple[Image | CompressedImage, float, float] | None = None
+        self._newest: tuple[Image | CompressedImage, float, float, bool] | None = None
+        self._first_of_picture: Image | CompressedImage | None = (
+            None  # the first image with the newest one's pixels
+        )
         self._infos: deque[CameraInfo] = deque(maxlen=64)
         self._closed = self._synchronised = False
         self.received = self.skipped = 0
@@ -46,7 +50,7 @@ class CameraInput:
             self._changed.wait_for(lambda: self._closed or (self._newest and self._infos))
             if self._closed or self._newest is None:
                 return None
-            (image, *times), self._newest = self._newest, None
+            (image, arrival, received, repeated), self._newest = self._newest, None
 
             def own() -> CameraInfo | None:
                 return next((i for i in reversed(self._infos) if i.header.stamp == image.header.stamp), None)
@@ -54,7 +58,7 @@ class CameraInput:
             # Where each image has had its own info, this one's is on its way, and may move the region of interest.
             info = self._changed.wait_for(own, _OWN_INFO_SECONDS * self._synchronised)
             self._synchronised = info is not None
-            return Capture(image, info or self._infos[-1], *times)
+            return Capture(image, info or self._infos[-1], arrival, received, repeated)
 
     def close(self) -> None:
         with self._changed:
@@ -77,13 +81,16 @@ class CameraInput:
         return ""
 
     def _on_image(self, image: Image | CompressedImage) -> None:
+        if self._first_of_picture is None or image.data != self._first_of_picture.data:
+            self._first_of_picture = image
+        repeated = image.header.stamp != self._first_of_picture.header.stamp
         with self._changed:
             self._last_heard = time.monotonic()
             if not self.received:
                 self._first_heard = self._last_heard
             self.received += 1
             self.skipped += self._newest is not None
-            self._newest = image, self._node.get_clock().now().nanoseconds / 1e9, self._last_heard
+            self._newest = image, self._node.get_clock().now().nanoseconds / 1e9, self._last_heard, repeated
             self._changed.notify()
 
     def _on_info(self, info: CameraInfo) -> None:

@@ -15,10 +15,11 @@ from sensor_msgs.msg import Image
 
 from purse_ros.bundle import DEMO_BUNDLE, Bundle
 from purse_ros.datasets.message_codec import nanoseconds
+from purse_ros.estimate import is_informative
 from purse_ros.evaluation.picture import draw_sets
 from purse_ros.frames import decode_image
 from purse_ros.msg import Purse, PurseArray
-from purse_ros.ros.messages import read_poses, read_purse, read_samples
+from purse_ros.ros.messages import read_poses, read_purse, read_samples, size_text
 from purse_ros.ros.processes import PATIENCE_SECONDS, private_graph, started
 from purse_ros.ros.running import ros_context
 from purse_ros.support.pictures import save_sheet
@@ -54,14 +55,14 @@ class Referee(Node):
         purse, poses = read_purse(message), read_poses(truth.poses)
         inside = bool(purse.contains(*poses).any())
         self.sets, self.covered, self.last_set = self.sets + 1, self.covered + inside, time.monotonic()
-        size = f"{np.degrees(message.bounds.rotation):.0f} deg, {message.bounds.translation * 1000:.0f} mm"
+        size = size_text(message)
         print(
-            f"set {self.sets:3}: true pose {'inside' if inside else 'MISSED'}, bound {size:>16}; running coverage "
+            f"set {self.sets:3}: true pose {'inside' if inside else 'MISSED'}, {size:>22}; running coverage "
             f"{self.covered / self.sets:6.1%} (promised {message.guarantee.coverage:.0%})",
             flush=True,
         )
-        if len(self.panels) < _PANELS and message.status == Purse.OK:
-            caption = f"within {size}{'' if inside else ' (missed)'}"
+        if len(self.panels) < _PANELS and is_informative(message.bounds.rotation, message.bounds.translation):
+            caption = f"{size}{'' if inside else ' (missed)'}"
             self.panels.append(draw_sets(decode_image(image), purse, read_samples(message), poses, caption))
 
 

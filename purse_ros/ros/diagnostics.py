@@ -82,6 +82,8 @@ class Health:
             return ERROR, silence, values
         if error := self._recent_error("image", "camera info"):
             return ERROR if self._worker.failing else WARN, error, values
+        if self._worker.stale:
+            return ERROR, self._worker.stale, values
         return OK, "frames are arriving" if camera.received else "waiting for frames", values
 
     def _inference(self, rate: float) -> Report:
@@ -115,6 +117,8 @@ class Health:
         reason = estimator.void_reason(camera) or max(
             each.void_reason for each in estimator.guarantees.values()
         )
+        if not reason and self._worker.void_reason not in ("", self._worker.stale, self._monitor.void_reason):
+            return WARN, self._worker.void_reason, values
         return ERROR if reason else OK, reason or "it fits this camera", values
 
     def _drift(self) -> Report:

@@ -13,7 +13,7 @@ from purse_ros.estimate import Estimate
 from purse_ros.geometry.camera import project
 from purse_ros.ros.messages import pose_message
 
-_IN_FORCE, _VOID, _NO_MEMBER, _SETS = (90, 255, 90), (255, 150, 30), (255, 70, 70), (255, 225, 40)
+_IN_FORCE, _VOID, _NO_USE, _SETS = (90, 255, 90), (255, 150, 30), (255, 70, 70), (255, 225, 40)
 _LIFETIME = Duration(sec=3)  # so that nothing lingers once the camera or the node stops
 _MAX_POINTS = 400  # in one marker
 
@@ -63,10 +63,10 @@ def overlay(ideal: np.ndarray, estimates: list[Estimate]) -> np.ndarray:
     picture = cv2.addWeighted(picture, 0.45, ideal, 0.55, 0)
     for estimate in estimates:
         pixels, color = estimate.purse.centers, _color(estimate)
-        if estimate.pose:
+        if estimate.pose and estimate.is_informative:
             pixels = project(estimate.model.hull, *estimate.pose, estimate.purse.camera_matrix)
         outline = cv2.convexHull(np.rint(np.clip(pixels, -limit, limit)).astype(np.int32))
-        if estimate.pose:
+        if estimate.pose and estimate.is_informative:
             cv2.polylines(picture, [outline], True, color, width, cv2.LINE_AA)
         text, font = _caption(estimate), (cv2.FONT_HERSHEY_SIMPLEX, 0.38 * scale)
         (across, down), below = cv2.getTextSize(text, *font, width)
@@ -80,12 +80,14 @@ def overlay(ideal: np.ndarray, estimates: list[Estimate]) -> np.ndarray:
 def _caption(estimate: Estimate) -> str:
     if not estimate.bounds:
         return f"{estimate.name}: {'empty' if estimate.empty else 'no sample'}"
+    if not estimate.is_informative:
+        return f"{estimate.name}: too wide to use"
     size = f"{math.degrees(estimate.bounds.rotation):.0f} deg {estimate.bounds.translation * 1000:.0f} mm"
     return f"{estimate.name} {size}{'' if estimate.guarantee.in_force else ', no promise'}"
 
 
 def _color(estimate: Estimate) -> tuple[int, int, int]:
-    return _NO_MEMBER if not estimate.pose else _IN_FORCE if estimate.guarantee.in_force else _VOID
+    return _NO_USE if not estimate.is_informative else _IN_FORCE if estimate.guarantee.in_force else _VOID
 
 
 def _marker(kind: int, pose: Pose, scale: np.ndarray, **fields: object) -> Marker:

@@ -1,6 +1,7 @@
 """An example planner: grasp when the whole set allows it, and otherwise look again."""
 
 import math
+from typing import Any
 
 from geometry_msgs.msg import Vector3
 from rclpy.callback_groups import ReentrantCallbackGroup
@@ -8,6 +9,7 @@ from rclpy.node import Node
 from std_msgs.msg import Header
 
 from purse_ros.msg import Purse, PurseArray
+from purse_ros.ros.messages import size_text
 from purse_ros.ros.running import spin
 from purse_ros.srv import CheckClearance, CheckTolerance
 
@@ -30,15 +32,12 @@ class ExamplePlanner(Node):
 
     async def _on_purses(self, message: PurseArray) -> None:
         if self._tolerance.service_is_ready() and self._clearance.service_is_ready():
-            for purse in message.purses:
-                objection = await self._objection(purse, message.header)
-                size = (
-                    f"{math.degrees(purse.bounds.rotation):.0f} deg, {purse.bounds.translation * 1000:.0f} mm"
-                )
+            for instance, purse in enumerate(message.purses):
+                objection = await self._objection(instance, purse, message.header)
                 decision = f"look again, as {objection}" if objection else "grasp"
-                self.get_logger().info(f"{purse.object_name} within {size}: {decision}")
+                self.get_logger().info(f"{purse.object_name} {size_text(purse)}: {decision}")
 
-    async def _objection(self, purse: Purse, header: Header) -> str:
+    async def _objection(self, instance: int, purse: Purse, header: Header) -> str:
         if purse.status != Purse.OK:
             return "the set has no known member"
         if not purse.guarantee.in_force:
@@ -51,14 +50,25 @@ class ExamplePlanner(Node):
                 **about, pose=purse.estimate, max_angle=self._max_angle, max_distance=self._max_distance
             )
         )
-        if close.verdict != close.HOLDS:
-            return close.message or "the grasp may miss"
+        if objection := _doubt(close, "the grasp may miss"):
+            return objection
+        if list(close.instances) != [instance]:
+            return "another instance is as near"
 
         # Is all of the object in front of the wall, which fills z >= wall_depth?
         clear = await self._clearance.call_async(
             CheckClearance.Request(**about, normals=[Vector3(z=-1.0)], offsets=[-self._wall_depth])
         )
-        return "" if clear.verdict == clear.HOLDS else clear.message or "it may touch the wall"
+        return _doubt(clear, "it may touch the wall")
+
+
+def _doubt(answer: Any, otherwise: str) -> str:
+    """Empty only if there is an answer, its promise is in force, and it holds."""
+    if answer.status != answer.OK:
+        return answer.message
+    if not answer.guarantee.in_force:
+        return answer.guarantee.reason
+    return "" if answer.verdict == answer.HOLDS else otherwise
 
 
 def main() -> int:

@@ -26,6 +26,7 @@ class Result:
     header: Header
     arrival: float  # seconds, on the node's clock
     estimates: list[Estimate]
+    repeated: bool = False  # Its picture had come before, under another stamp.
     failure: str = ""  # what inference raised
     labelled: set[str] = field(default_factory=set)  # the objects whose true poses have come
     ambiguous: bool = False  # Another picture had the same stamp.
@@ -39,10 +40,10 @@ def _picture(result: Result) -> tuple[str, list[float]]:
 class History:
     """One thread may add while another finds."""
 
-    def __init__(self, length: int, max_age: float) -> None:
+    def __init__(self, length: int) -> None:
         self._results: deque[Result] = deque(maxlen=length)
         self._refused: deque[tuple[int, str]] = deque(maxlen=length)
-        self._max_age, self._lock, self._cleared = max_age, threading.RLock(), 0.0
+        self._lock, self._cleared = threading.RLock(), 0.0
         self._last_refusal = ""  # since the latest result
         self.on_clear: list[Callable[[], None]] = []
 
@@ -50,6 +51,11 @@ class History:
     def latest_stamp(self) -> int:
         with self._lock:
             return nanoseconds(self._results[-1].header.stamp) if self._results else 0
+
+    @property
+    def last_refusal(self) -> str:
+        """Why the newest frame was dropped; empty if it was not."""
+        return self._last_refusal
 
     def add(self, result: Result, received: float) -> bool:
         """Keep a result, unless its frame was `received`, on the monotonic clock, before the last `clear`."""
@@ -77,26 +83,21 @@ class History:
             self._cleared = time.monotonic()
             self._forget()
 
-    def find(self, stamp: int, now: float) -> Result:
-        """The frame with this stamp in nanoseconds, or for zero the latest, if it is still fresh."""
+    def find(self, stamp: int) -> Result:
+        """The frame with this stamp in nanoseconds, or for zero the latest."""
         with self._lock:
             try:
-                return self._find(stamp, now)
+                return self._find(stamp)
             except Unanswerable:
                 if reason := dict(self._refused).get(stamp) if stamp else self._last_refusal:
                     raise Unanswerable(Status.BAD_FRAME, f"the frame was dropped: {reason}") from None
                 raise
 
-    def _find(self, stamp: int, now: float) -> Result:
+    def _find(self, stamp: int) -> Result:
         results = self._results
         if not results:
             raise Unanswerable(Status.NO_FRAME, "no frame has been processed yet.")
         if stamp == 0:
-            age = now - results[-1].arrival
-            if not 0 <= age <= self._max_age:
-                raise Unanswerable(
-                    Status.STALE, f"the latest frame is {age:.1f} s old; max_age is {self._max_age} s."
-                )
             return results[-1]
         for result in reversed(results):
             if nanoseconds(result.header.stamp) == stamp:

@@ -58,7 +58,7 @@ class LabelInput:
             if stamp > self._history.latest_stamp:
                 self._waiting.append((name, message, 0.0))
                 return
-            result = self._history.find(stamp, 0)
+            result = self._history.find(stamp)
             to_camera = self._transforms.camera_in(message.header.frame_id, result.header).inverse()
             truths = to_camera @ read_poses(message.poses)
         except (Unanswerable, ValueError) as error:

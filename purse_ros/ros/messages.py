@@ -17,7 +17,7 @@ from purse_ros import msg
 from purse_ros.conformal.rule import Guarantee
 from purse_ros.datasets import message_codec
 from purse_ros.datasets.message_codec import xyz_xyzw
-from purse_ros.estimate import Estimate
+from purse_ros.estimate import Estimate, is_informative
 from purse_ros.geometry import Bounds, Camera, PoseCut, Purse
 from purse_ros.geometry.poses import Pose, checked_poses
 
@@ -54,6 +54,15 @@ def read_purse(message: msg.Purse) -> Purse:
     if message.status == msg.Purse.FAILED:
         raise ValueError(f"{message.object_name} has no set, as {message.guarantee.reason}")
     return message_codec.read_purse(message)
+
+
+def size_text(message: msg.Purse) -> str:
+    angle, distance = message.bounds.rotation, message.bounds.translation
+    return (
+        f"within {np.degrees(angle):.0f} deg, {distance * 1000:.0f} mm"
+        if is_informative(angle, distance)
+        else "too wide to use"
+    )
 
 
 def pose_message(pose: Pose | None) -> PoseMessage:
@@ -103,6 +112,7 @@ def purse_message(estimate: Estimate) -> msg.Purse:
         status=msg.Purse.OK if estimate.pose else msg.Purse.EMPTY if estimate.empty else msg.Purse.NO_SAMPLE,
         guarantee=guarantee_message(estimate.guarantee),
         confidence=float(estimate.confidence),
+        unresolved=estimate.unresolved,
         estimate=pose,
         bounds=_bounds_message(bounds, len(purse.symmetries) > 1, farthest),
         samples=samples,

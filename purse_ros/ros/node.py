@@ -10,6 +10,7 @@ from std_srvs.srv import Trigger
 
 from purse_ros.ros.camera_input import CameraInput
 from purse_ros.ros.diagnostics import Diagnostics, Health
+from purse_ros.ros.freshness import Freshness
 from purse_ros.ros.history import History
 from purse_ros.ros.label_input import LabelInput
 from purse_ros.ros.lifecycle import ManagedNode
@@ -39,6 +40,9 @@ class PurseNode(ManagedNode):
         super().__init__("purse_node")
         self._settings = Parameters(self, self._set_promise)
         self._diagnostics = Diagnostics(self)
+        self._rung: dict[
+            tuple[str, ...], str
+        ] = {}  # by calibration, what rang the alarm; it outlasts a cleanup
         if self._settings["autostart"]:
             self.start()
 
@@ -58,6 +62,10 @@ class PurseNode(ManagedNode):
         log.info("Loading kernels. The first start after installing compiles them, in up to a minute.")
         estimator.warm_up()
         self._monitor = Monitor(estimator, settings["false_alarms_per_hour"])
+        if alarm := self._monitor.alarm:
+            key = estimator.bundle.fingerprint, *estimator.calibration.frames
+            alarm.cause = self._rung.get(key, "")
+            undo.callback(self._keep_alarm, key)
         if not HAS_TF:
             log.warning(
                 "tf2_ros is not installed: no TF is published, and queries must be in the image's frame."
@@ -65,7 +73,8 @@ class PurseNode(ManagedNode):
         if not HAS_VISION_MSGS:
             log.warning("vision_msgs is not installed, so ~/detections is not published.")
 
-        self._history, self._transforms = History(settings["history"], settings["max_age"]), Transforms(self)
+        self._history, self._transforms = History(settings["history"]), Transforms(self)
+        self._freshness = Freshness(self, settings["max_age"], settings["simulated"])
         self._outputs = Outputs(
             self, estimator.bundle.objects, self._transforms if settings["publish_tf"] else None
         )
@@ -76,7 +85,7 @@ class PurseNode(ManagedNode):
         )
         undo.callback(jumps.unregister)
         self.create_service(Trigger, "~/reset_drift", self._reset_drift)
-        Services(self, self._monitor, self._history, self._transforms)
+        Services(self, self._monitor, self._history, self._transforms, self._freshness)
         # A full collection of the libraries' objects would stop every thread for several frames.
         gc.freeze()
         undo.callback(gc.unfreeze)
@@ -84,7 +93,7 @@ class PurseNode(ManagedNode):
     def activate(self, undo: ExitStack) -> None:
         camera, estimator = CameraInput(self, self._settings["rectification"]), self._monitor.estimator
         undo.callback(self._history.clear)
-        worker = Worker(self, camera, self._monitor, self._history, self._outputs)
+        worker = Worker(self, camera, self._monitor, self._history, self._outputs, self._freshness)
         undo.callback(worker.stop)
         self._diagnostics.health = Health(worker, self._monitor, self._label_input)
         undo.callback(setattr, self._diagnostics, "health", None)
@@ -94,6 +103,9 @@ class PurseNode(ManagedNode):
             f"images on {camera.images.topic}, at epsilon {estimator.rule.epsilon}, "
             f"on {estimator.pipeline.engine.device} in {estimator.pipeline.precision}."
         )
+
+    def _keep_alarm(self, key: tuple[str, ...]) -> None:
+        self._rung[key] = self._monitor.alarm.cause if self._monitor.alarm else ""
 
     def _set_promise(self, epsilon: float, delta: float) -> None:
         self._monitor.estimator = self._monitor.estimator.at(epsilon, delta or None)

@@ -44,7 +44,7 @@ class Outputs:
         self, header: Header, purses: list[Purse], estimates: list[Estimate], rgb: np.ndarray, camera: Camera
     ) -> None:
         self._purses.publish(PurseArray(header=header, purses=purses))
-        posed = sorted((each for each in estimates if each.pose), key=lambda each: -each.confidence)
+        posed = sorted((each for each in estimates if each.is_informative), key=lambda each: -each.confidence)
         frames = {}
         for model, samples, pose in zip(self._models, self._samples, self._poses, strict=True):
             own = [each for each in posed if each.name == model.name]

@@ -31,13 +31,14 @@ PARAMETERS: dict[str, tuple[Any, tuple[Any, Any] | None, str]] = {
     "precision": ("auto", None, "int8, float32, float16, or auto for the fastest that is calibrated."),
     "threads": (0, (0, 256), "Threads that work on a frame. Zero is one a core, up to 8."),
     "simulated": (False, None, "The images are renders."),
-    "max_age": (2.0, (0.0, 86_400.0), "Seconds after its arrival at which the latest frame is stale."),
+    "max_age": (2.0, (0.0, 86_400.0), "Seconds after its stamp at which a frame is stale."),
     "history": (100, (1, 10_000), "Frames that are kept to answer queries by stamp."),
     "rectification": ("auto", None, "raw, rectified, or auto to go by the image topic's name."),
     "false_alarms_per_hour": (1e-4, (0.0, 1.0), "The drift alarm's rate with no drift. Zero turns it off."),
     "publish_tf": (True, None, "Broadcast each object's estimate on TF."),
     "autostart": (True, None, "Configure and activate at start-up, with no lifecycle manager."),
 }
+_COMMON_NAMES = {"device", "threads", "autostart", "publish_tf"}
 _LIVE = ("epsilon", "delta")
 _RECTIFICATIONS = ("auto", "raw", "rectified")
 
@@ -51,12 +52,14 @@ class Parameters:
             meant = difflib.get_close_matches(name, PARAMETERS, 1, 0.75)
             if meant and name not in PARAMETERS:
                 raise ValueError(f"there is no parameter {name}. Did you mean {meant[0]}?")
-        for flag, path in pairwise(sys.argv):
+        for flag, text in pairwise(sys.argv):
             if flag == "--params-file":
-                check_file(Path(path), node.get_fully_qualified_name())
+                for warning in check_file(Path(text), node.get_fully_qualified_name()):
+                    node.get_logger().warning(warning)
         for name, entry in PARAMETERS.items():
             self._declare(name, *entry)
         _check_rectification(self["rectification"])
+        self._check_overrides()
         node.add_on_set_parameters_callback(self._on_set)
 
     def __getitem__(self, name: str) -> Any:
@@ -67,6 +70,22 @@ class Parameters:
             if not self._node.has_parameter(name):
                 self._node.get_logger().warning(
                     f"The parameter {name} is not one of this node's, and has no effect."
+                )
+
+    def _check_overrides(self) -> None:
+        """ROS lets a section that follows `/**:` in a file beat `-p`, without a word."""
+        given, is_last = {}, dict[str, bool]()
+        for flag, text in pairwise(sys.argv):
+            name, _, value = text.partition(":=")
+            if flag in ("-p", "--param") and name in PARAMETERS:
+                given[name], is_last[name] = value, True
+            elif flag == "--params-file":  # A later file is meant to win.
+                is_last = dict.fromkeys(is_last, False)
+        for name in filter(is_last.get, given):
+            wanted, found = YAML(typ="base").load(given[name]), self[name]
+            if not _says(wanted, found):
+                raise ValueError(
+                    f"-p {name}:={given[name]} loses to a parameter file, which has {found}. Change it there."
                 )
 
     def _declare(self, name: str, default: Any, limits: tuple[Any, Any] | None, description: str) -> None:
@@ -105,25 +124,50 @@ class Parameters:
         return SetParametersResult(successful=True)
 
 
-def check_file(path: Path, node_name: str) -> None:
-    """ROS passes over another node's section without a word, and `purse_node:` is one inside a namespace."""
+def check_file(path: Path, node_name: str) -> list[str]:
+    """ROS passes over another node's section without a word, and `purse_node:` is one inside a namespace.
+
+    A file whose sections for this kind of node all miss this one is refused. Returns warnings about the others.
+    """
     reader = YAML(typ="base")
     reader.allow_duplicate_keys = True  # as ROS does
     try:
         tree = reader.load(path)
     except YAMLError:  # ROS has read it, and is the judge of that.
-        return
-    own = [
-        section
-        for section, names in _sections(tree)
-        if ("purse" in section or section.endswith("*")) and not PARAMETERS.keys().isdisjoint(names)
-    ]
-    patterns = (re.sub(r"/\*+", lambda m: "(/\\w+)*" if m[0] == "/**" else "/\\w+", each) for each in own)
-    if own and not any(re.fullmatch(pattern, node_name) for pattern in patterns):
-        raise ValueError(
-            f"{path} has parameters for {', '.join(own)}, but this node is {node_name}. "
-            "Use that name there, or /**."
-        )
+        return []
+    own = [section for section, names in _sections(tree) if _is_for_this_kind(section, set(names))]
+    missed = [section for section in own if not _matches(section, node_name)]
+    complaint = f"{path} has parameters for {', '.join(missed)}, but this node is {node_name}."
+    if missed and missed == own:
+        raise ValueError(f"{complaint} Use that name there, or /**.")
+    has_own_section = any(not section.endswith("*") for section in own if section not in missed)
+    return [f"{complaint} They have no effect on it."] if missed and not has_own_section else []
+
+
+def _is_for_this_kind(section: str, names: set[str]) -> bool:
+    """By its name, or by its parameters. Another node may well have a `device` or `threads` among its own."""
+    names = {name for name in names if not name.startswith(("use_sim_time", "qos_overrides"))}
+    known = names & PARAMETERS.keys()
+    if "purse" in section or section.endswith("*"):
+        return bool(known)
+    return "bundle" in known or bool(known - _COMMON_NAMES and 2 * len(known) >= len(names))
+
+
+def _matches(section: str, node_name: str) -> bool:
+    pattern = re.sub(r"/\*+", lambda stars: "(/\\w+)*" if stars[0] == "/**" else "/\\w+", section)
+    return bool(re.fullmatch(pattern, node_name))
+
+
+def _says(text: str, value: Any) -> bool:
+    """Whether the text of a `-p` spells this value."""
+    if isinstance(value, bool):
+        return (text.lower() in ("true", "yes", "y", "on")) == value
+    if isinstance(value, str):
+        return (text or "") == value
+    try:
+        return float(text) == value
+    except ValueError:  # ROS also reads hexadecimal and the like.
+        return True
 
 
 def _sections(tree: Any, name: str = "") -> Iterator[tuple[str, Any]]:

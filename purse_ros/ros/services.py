@@ -10,10 +10,11 @@ from rclpy.qos import QoSProfile
 from std_msgs.msg import Header
 
 from purse_ros.datasets.message_codec import nanoseconds
-from purse_ros.estimate import Estimate
+from purse_ros.estimate import Estimate, unaccounted
 from purse_ros.geometry import Answer, Verdict
 from purse_ros.geometry.poses import Pose
 from purse_ros.ros import messages
+from purse_ros.ros.freshness import Freshness
 from purse_ros.ros.history import History, Status, Unanswerable
 from purse_ros.ros.lifecycle import ManagedNode
 from purse_ros.ros.transforms import Transforms
@@ -27,8 +28,8 @@ MAX_POSES = 10_000
 MAX_DIRECTIONS = 64
 _WAITING = QoSProfile(depth=100)  # requests to one service; DDS drops any more without a word
 
-Answerer = Callable[[list[Estimate], Pose], None]
-"""Fills in a response, from the object's sets and the camera's pose in the query's frame."""
+Answerer = Callable[[dict[int, Estimate], Pose], None]
+"""Fills in a response, from the object's sets by their index in the frame, and the camera's pose in the query's."""
 
 Query = Callable[[Any, Any], Answerer]
 """Reads and checks a request."""
@@ -36,8 +37,14 @@ Query = Callable[[Any, Any], Answerer]
 
 class Services:
     def __init__(
-        self, node: ManagedNode, monitor: "Monitor", history: History, transforms: Transforms
+        self,
+        node: ManagedNode,
+        monitor: "Monitor",
+        history: History,
+        transforms: Transforms,
+        freshness: Freshness,
     ) -> None:
+        self._freshness = freshness
         self._node, self._monitor, self._history, self._transforms = node, monitor, history, transforms
         self._names = [model.name for model in monitor.estimator.bundle.objects]
         # Membership is many short NumPy calls. The others are long kernels, which run without the interpreter's lock.
@@ -59,10 +66,18 @@ class Services:
                 raise Unanswerable(Status.UNKNOWN_OBJECT, f"the objects are {', '.join(self._names)}.")
             with priority():
                 answer = query(request, response)
-                answer(*self._sets(request, response))
+                estimates, camera = self._sets(request, response)
+                response.instances = list(estimates)
+                answer(estimates, camera)
+            # An answer is only as good as the worst set that it speaks for. The drift that rings an alarm began
+            # before it, so the alarm voids earlier frames too.
+            guarantee = min(
+                (estimates[number].guarantee for number in response.instances), key=lambda each: each.in_force
+            )
+            response.guarantee = messages.guarantee_message(guarantee.voided(self._monitor.void_reason))
             response.status = Status.OK
         except Unanswerable as error:
-            response.status, response.message = error.status, str(error)
+            response.status, response.message, response.instances = error.status, str(error), []
         except messages.MalformedPose as error:
             response.status, response.message = Status.MALFORMED_POSE, str(error)
         except ValueError as error:
@@ -72,24 +87,25 @@ class Services:
             self._node.get_logger().error(f"A query failed: {error!r}", throttle_duration_sec=1.0)
         return response
 
-    def _sets(self, request: Any, response: Any) -> tuple[list[Estimate], Pose]:
-        now = self._node.get_clock().now().nanoseconds / 1e9
-        result = self._history.find(nanoseconds(request.header.stamp), now)
+    def _sets(self, request: Any, response: Any) -> tuple[dict[int, Estimate], Pose]:
+        result = self._history.find(stamp := nanoseconds(request.header.stamp))
         response.header = result.header
+        if stale := self._freshness.fault(result):
+            if not stamp and (refusal := self._history.last_refusal):
+                raise Unanswerable(Status.BAD_FRAME, f"the frame was dropped: {refusal}")
+            raise Unanswerable(Status.STALE, f"{stale}.")
         if result.failure:
             raise Unanswerable(Status.FAILED, result.failure)
         camera = self._transforms.camera_in(request.header.frame_id, result.header)
         response.header = Header(
             stamp=result.header.stamp, frame_id=request.header.frame_id or result.header.frame_id
         )
-        estimates = [estimate for estimate in result.estimates if estimate.name == request.object_name]
+        estimates = {
+            number: each for number, each in enumerate(result.estimates) if each.name == request.object_name
+        }
         if not estimates:
             raise Unanswerable(Status.NOT_DETECTED, f"{request.object_name} was not detected in that frame.")
-        # The drift that rings an alarm began before it, so the alarm voids earlier frames too.
-        response.guarantee = messages.guarantee_message(
-            estimates[0].guarantee.voided(self._monitor.void_reason)
-        )
-        if all(estimate.empty for estimate in estimates):
+        if all(estimate.empty for estimate in estimates.values()):
             raise Unanswerable(
                 Status.EMPTY, f"the set of {request.object_name} is empty: its true pose was missed."
             )
@@ -103,9 +119,11 @@ def _membership(request: CheckMembership.Request, response: Any) -> Answerer:
     _check_count("poses", request.poses or range(len(flat) // 7), 0, MAX_POSES)
     poses = messages.read_flat_poses(flat) if flat else messages.read_poses(request.poses)
 
-    def answer(estimates: list[Estimate], camera: Pose) -> None:
+    def answer(estimates: dict[int, Estimate], camera: Pose) -> None:
         seen = camera.inverse() @ poses
-        margins = np.max([estimate.purse.margins(*seen) for estimate in estimates], axis=0)
+        margins = np.max([estimate.purse.margins(*seen) for estimate in estimates.values()], axis=0)
+        if (margins < 0).any():
+            _check_complete(estimates)
         response.inside, response.margins = (margins >= 0).tolist(), messages.floats(margins)
 
     return answer
@@ -114,15 +132,16 @@ def _membership(request: CheckMembership.Request, response: Any) -> Answerer:
 def _tolerance(request: CheckTolerance.Request, response: Any) -> Answerer:
     pose = messages.read_poses([request.pose]).at(0)
 
-    def answer(estimates: list[Estimate], camera: Pose) -> None:
+    def answer(estimates: dict[int, Estimate], camera: Pose) -> None:
         grasp = camera.inverse() @ pose
+        poses = {number: each.pose for number, each in estimates.items() if each.pose}
         nearest = min(
-            estimates,
-            key=lambda each: (
-                np.linalg.norm(each.pose.translation - grasp.translation) if each.pose else np.inf
-            ),
+            poses,
+            key=lambda each: np.linalg.norm(poses[each].translation - grasp.translation),
+            default=min(estimates),
         )
-        _give(nearest.within(*grasp, request.max_angle, request.max_distance), camera, response)
+        response.instances = [nearest]
+        _give(estimates[nearest].within(*grasp, request.max_angle, request.max_distance), camera, response)
 
     return answer
 
@@ -132,11 +151,14 @@ def _clearance(request: CheckClearance.Request, response: Any) -> Answerer:
     _check_count("offsets", request.offsets, len(request.normals), len(request.normals))
     normals, offsets = messages.read_vectors(request.normals), np.array(request.offsets)
 
-    def answer(estimates: list[Estimate], camera: Pose) -> None:
+    def answer(estimates: dict[int, Estimate], camera: Pose) -> None:
         obstacle = normals @ camera.rotation, offsets - normals @ camera.translation
-        answers = [estimate.clear_of(*obstacle) for estimate in estimates]
+        answers = [estimate.clear_of(*obstacle) for estimate in estimates.values()]
         worst_first = (Verdict.FAILS, Verdict.UNDECIDED, Verdict.HOLDS)
-        _give(min(answers, key=lambda each: worst_first.index(each.verdict)), camera, response)
+        worst = min(answers, key=lambda each: worst_first.index(each.verdict))
+        if worst.verdict is Verdict.HOLDS:
+            _check_complete(estimates)
+        _give(worst, camera, response)
 
     return answer
 
@@ -147,8 +169,9 @@ def _reach(request: GetReach.Request, response: Any) -> Answerer:
     if not np.allclose(np.linalg.norm(directions, axis=1), 1, rtol=0, atol=0.01):
         raise ValueError("each direction must be of unit length, so that its reach is in metres.")
 
-    def answer(estimates: list[Estimate], camera: Pose) -> None:
-        reaches = [estimate.reach(directions @ camera.rotation) for estimate in estimates]
+    def answer(estimates: dict[int, Estimate], camera: Pose) -> None:
+        _check_complete(estimates)
+        reaches = [estimate.reach(directions @ camera.rotation) for estimate in estimates.values()]
         start = directions @ camera.translation
         attained = start + [reach.attained for reach in reaches]
         response.reaches = messages.floats(start + np.max([reach.upper for reach in reaches], axis=0))
@@ -159,6 +182,15 @@ def _reach(request: GetReach.Request, response: Any) -> Answerer:
         ]
 
     return answer
+
+
+def _check_complete(estimates: dict[int, Estimate]) -> None:
+    """Before an answer that says where no instance is."""
+    if unresolved := unaccounted(estimates.values()):
+        raise Unanswerable(
+            Status.INCOMPLETE,
+            f"the frame shows signs of {unresolved} more instance(s) with no set. Look from elsewhere.",
+        )
 
 
 def _give(answer: Answer, camera: Pose, response: Any) -> None:

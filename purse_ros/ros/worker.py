@@ -5,6 +5,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
@@ -15,6 +16,7 @@ from purse_ros.frames import decode_camera, decode_image
 from purse_ros.geometry import Camera
 from purse_ros.perception.observation import Observation
 from purse_ros.ros.camera_input import CameraInput, Capture
+from purse_ros.ros.freshness import Freshness
 from purse_ros.ros.history import History, Result
 from purse_ros.ros.messages import failure_message, purse_message
 from purse_ros.ros.outputs import Outputs
@@ -29,7 +31,13 @@ STAGES = ("waiting", "image", "camera info", "network", "sets", "outputs", "tota
 
 class Worker:
     def __init__(
-        self, node: Node, camera: CameraInput, monitor: "Monitor", history: History, outputs: Outputs
+        self,
+        node: Node,
+        camera: CameraInput,
+        monitor: "Monitor",
+        history: History,
+        outputs: Outputs,
+        freshness: Freshness,
     ) -> None:
         self._node, self.input, self._monitor, self._history, self._outputs = (
             node,
@@ -38,7 +46,10 @@ class Worker:
             history,
             outputs,
         )
+        self._freshness = freshness
         self.camera: Camera | None = None
+        self.stale = ""  # why the last frame was already stale as it was published
+        self.void_reason = ""  # of any set in the last frame
         self.published = 0
         self.seconds: dict[str, deque[float]] = {stage: deque(maxlen=30) for stage in STAGES}
         self.errors = Counter(dict.fromkeys(STAGES[1:-1], 0))
@@ -128,7 +139,7 @@ class Worker:
 
     def _fail(self, capture: Capture, rgb: np.ndarray, camera: Camera, error: Exception) -> NoReturn:
         header, reason = capture.image.header, f"inference failed: {_describe(error)}"
-        if self._history.add(Result(header, capture.arrival, [], reason), capture.received):
+        if self._history.add(Result(header, capture.arrival, [], capture.repeated, reason), capture.received):
             failures = [
                 failure_message(model.name, reason) for model in self._monitor.estimator.bundle.objects
             ]
@@ -141,16 +152,27 @@ class Worker:
         try:
             with self._stage("sets"):
                 estimates = monitor.finish(pending)
-                self._instances = len(estimates)
+                self._instances, result = (
+                    len(estimates),
+                    Result(header, capture.arrival, estimates, capture.repeated),
+                )
+                self.stale = self._freshness.fault(result)
+                estimates = [replace(each, guarantee=each.guarantee.voided(self.stale)) for each in estimates]
                 purses = [purse_message(each) for each in estimates]
         except Exception as error:
             self._fail(capture, rgb, camera, error)
-        if self._history.add(Result(header, capture.arrival, estimates), capture.received):
+        if self._history.add(result, capture.received):
             with self._stage("outputs"):
                 self._outputs.publish(header, purses, estimates, rgb, camera)
             self.seconds["total"].append(time.monotonic() - capture.received)
             self.published += 1
-        if reason := monitor.estimator.void_reason(camera) or monitor.void_reason:
+        self.void_reason = max((each.guarantee.void_reason for each in estimates), default="")
+        if (
+            reason := monitor.estimator.void_reason(camera)
+            or monitor.void_reason
+            or self.stale
+            or self.void_reason
+        ):
             self._node.get_logger().warning(
                 f"The promise is not in force: {reason}.", throttle_duration_sec=60.0
             )

@@ -10,7 +10,8 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-MAX_YAML_BYTES = 10**7
+MAX_YAML_BYTES, MAX_JSON_BYTES = 10**7, 10**8
+_MAX_YAML_VALUES, _MAX_YAML_DEPTH = 10**6, 32
 
 
 def write_whole(path: Path, data: bytes) -> None:
@@ -66,20 +67,19 @@ def upgraded(
 
 def reading_json(path: Path, remedy: str) -> AbstractContextManager[Any]:
     """Yield the file's content. A fault in it, also one found by the body, names the file and the remedy."""
-    return _reading(path, json.loads, remedy)
+    return _reading(path, json.loads, MAX_JSON_BYTES, remedy)
 
 
 def reading_yaml(path: Path, remedy: str) -> AbstractContextManager[Any]:
     """The same for YAML 1.2, which includes JSON."""
-    return _reading(path, _parse_yaml, remedy)
+    return _reading(path, _parse_yaml, MAX_YAML_BYTES, remedy)
 
 
 def _parse_yaml(data: bytes) -> Any:
     from ruamel.yaml import YAML, YAMLError
 
-    if len(data) > MAX_YAML_BYTES:
-        raise ValueError(f"it is over the limit of {MAX_YAML_BYTES // 10**6} MB")
     try:
+        _check_expansion(YAML(typ="safe", pure=True).parse(data))
         return YAML(typ="safe", pure=True).load(data)
     except YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
@@ -87,15 +87,40 @@ def _parse_yaml(data: bytes) -> Any:
         raise ValueError(f"it is not YAML in UTF-8 or UTF-16 ({cause})") from error
 
 
+def _check_expansion(events: Iterator[Any]) -> None:
+    """An alias repeats all of its anchor's values, so a few nested ones in a tiny file can stand for billions."""
+    from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent
+
+    count, sizes, opened = 0, dict[str, int](), list[tuple[str, int]]()
+    for event in events:
+        if isinstance(event, CollectionStartEvent):
+            opened.append((event.anchor, count))
+            sizes[event.anchor] = _MAX_YAML_VALUES  # Until it ends, an alias of it would hold itself.
+        elif isinstance(event, CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = count - start
+        count += sizes.get(event.anchor, 1) if isinstance(event, AliasEvent) else 1
+        if len(opened) > _MAX_YAML_DEPTH:
+            raise RecursionError
+        if count > _MAX_YAML_VALUES:
+            raise ValueError(
+                f"with its aliases written out, it is over the limit of {_MAX_YAML_VALUES:,} values"
+            )
+
+
 @contextmanager
-def _reading(path: Path, parse: Callable[[bytes], Any], remedy: str) -> Iterator[Any]:
+def _reading(path: Path, parse: Callable[[bytes], Any], max_bytes: int, remedy: str) -> Iterator[Any]:
     try:
+        if path.stat().st_size > max_bytes:
+            raise ValueError(f"it is over the limit of {max_bytes // 10**6} MB")
         yield parse(path.read_bytes())
     except FileNotFoundError as error:
         raise ValueError(f"{error.filename} is missing. {remedy}") from error
     except json.JSONDecodeError as error:
         raise ValueError(f"{path} is truncated or is not JSON ({error}). {remedy}") from error
+    except RecursionError:
+        raise ValueError(f"{path} is nested too deeply. {remedy}") from None
     except KeyError as error:
         raise ValueError(f"{path} has no entry {error}. {remedy}") from error
-    except (ValueError, TypeError, AttributeError, IndexError) as error:
+    except (ValueError, TypeError, AttributeError, IndexError, OverflowError) as error:
         raise ValueError(f"{path}: {str(error).rstrip('.')}. {remedy}") from error

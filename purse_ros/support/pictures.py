@@ -1,15 +1,40 @@
-"""What the contact sheets, reports and pages share: saving, embedding and captioning RGB pictures."""
+"""Reading, saving, embedding and captioning RGB pictures."""
 
 import base64
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
+import PIL.Image
 
 from purse_ros.support.files import write_whole
 
+MAX_PIXELS = 64_000_000
 PANEL_SIDE = 300  # pixels
 TRUTH_COLOR = (90, 255, 90)
+
+
+def check_picture_size(file: Path | BinaryIO) -> None:
+    """By its header alone, since a small file can unpack to gigabytes. It raises OSError for what is no picture."""
+    try:
+        with PIL.Image.open(file) as picture:
+            is_too_large = picture.width * picture.height > MAX_PIXELS
+    except PIL.Image.DecompressionBombError:
+        is_too_large = True
+    if is_too_large:
+        name = file if isinstance(file, Path) else "a picture"
+        raise ValueError(f"{name} is over the limit of {MAX_PIXELS:,} pixels. Shrink it.")
+
+
+def read_picture(path: Path, flags: int = cv2.IMREAD_COLOR) -> np.ndarray | None:
+    """As RGB, or `None` if it is truncated or is no picture."""
+    try:
+        check_picture_size(path)
+    except OSError:
+        return None
+    bgr = cv2.imread(str(path), flags)
+    return None if bgr is None else cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
 
 
 def save_sheet(path: Path, panels: list[np.ndarray]) -> None:

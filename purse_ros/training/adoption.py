@@ -19,7 +19,7 @@ from purse_ros.bundle import (
 )
 from purse_ros.objects.model import ObjectModel
 from purse_ros.perception.onnx_keypoints import OnnxHeatmaps
-from purse_ros.settings import ADOPTED_CONFIDENCE, ExposureSettings, Settings
+from purse_ros.settings import ADOPTED_CONFIDENCE, ExposureSettings, NetworkSettings, Settings
 
 
 def adopt(
@@ -51,7 +51,7 @@ def adopt(
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from error
     settings = Settings(
-        replace(source.settings.network, crop_padding=padding),
+        replace(source.settings.network, crop_padding=padding, min_confidence=NetworkSettings.min_confidence),
         ExposureSettings(least_peak=0.0),  # The network gets the pixels that it was trained on.
         confidence=ADOPTED_CONFIDENCE,
     )

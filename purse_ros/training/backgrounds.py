@@ -5,6 +5,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from purse_ros.support.pictures import read_picture
+
 MAX_PHOTOS = 2000
 _LONGER_SIDE = 640
 _SUFFIXES = (".jpg", ".jpeg", ".png")
@@ -19,12 +21,12 @@ def read_photos(folder: Path) -> list[np.ndarray]:
         )
     photos = []
     for path in paths[:: -(-len(paths) // MAX_PHOTOS)]:
-        bgr = cv2.imread(str(path))
-        if bgr is None:
+        rgb = read_picture(path)
+        if rgb is None:
             raise ValueError(f"{path} cannot be read as a picture. Remove or replace it.")
-        scale = _LONGER_SIDE / max(bgr.shape)
-        size = [max(1, round(side * scale)) for side in bgr.shape[1::-1]]
-        photos.append(cv2.cvtColor(cv2.resize(bgr, size, interpolation=cv2.INTER_AREA), cv2.COLOR_BGR2RGB))
+        scale = _LONGER_SIDE / max(rgb.shape)
+        size = [max(1, round(side * scale)) for side in rgb.shape[1::-1]]
+        photos.append(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA))
     return photos
 
 

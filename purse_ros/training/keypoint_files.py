@@ -1,5 +1,6 @@
 """The keypoints that a user's own network was trained on."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,9 @@ from purse_ros.objects.mesh import Mesh
 from purse_ros.training.mesh_files import METRES_PER_UNIT
 
 _FEWEST, _MOST, _MAX_BYTES = 4, 256, 10**6
+# A spreadsheet's errors, such as #N/A, #REF!, #DIV/0!, #NV or ####, stand for numbers and are no comments.
+_ERROR = r"(?:N/[AD]|NV|[A-ZÀ-ÞА-Я¡¿][\w/]*[!?])(?!\w)|#+\"?\s*[,;\t]"
+_COMMENT = re.compile(rf"(?<!#)#(?!{_ERROR}).*")
 
 
 def read_keypoints(path: Path, units: str, mesh: Mesh) -> np.ndarray:
@@ -18,7 +22,7 @@ def read_keypoints(path: Path, units: str, mesh: Mesh) -> np.ndarray:
         )
     rows = []
     for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
-        fields = line.partition("#")[0].translate(str.maketrans(',;"', "   ")).lower().split()
+        fields = _COMMENT.sub("", line).translate(str.maketrans(',;"', "   ")).lower().split()
         if fields and fields != ["x", "y", "z"]:
             try:
                 x, y, z = np.asarray_chkfinite(fields, float)

@@ -27,7 +27,7 @@ class RealFrames:
         for frame in frames:
             if (size := size + frame.rgb.nbytes) > MAX_BYTES:
                 raise ValueError(f"the real frames take over {MAX_BYTES // 10**9} GB decoded. Give fewer.")
-            self.digests.append(frame.digest)
+            self.digests += frame.digests
             photo = Photo(
                 Pyramid(brightened(frame.camera.undistort(frame.rgb), ExposureSettings())),
                 frame.camera.matrix,

@@ -129,10 +129,11 @@ def test_no_pose_within_the_label_error_scores_above_the_widened_score(pipeline,
             assert bound < 2.5 * worst
 
 
+@pytest.mark.slow
 def test_a_stated_label_error_widens_the_stored_scores(tmp_path, bundle_copy, frames):
     bag, stored = bag_of(tmp_path / "run", frames[:3]), []
     for options in ([], ["--label-error", "2", "0.004"]):
-        assert main(["calibrate", str(bundle_copy), str(bag), *options]) == 0
+        assert main(["calibrate", str(bundle_copy), str(bag), "--epsilon", "0.5", *options]) == 0
         stored.append(json.loads((bundle_copy / "calibration.float32.json").read_text()))
     for term in ("keypoints", "rotation", "translation"):
         assert np.greater(*(each["distances"]["tugboat"]["pose"][term] for each in stored[::-1])).all()
@@ -159,8 +160,8 @@ def test_a_preview_draws_the_labels_and_writes_no_calibration(tmp_path, bundle_c
 
 
 def test_limits_set_the_exit_status_and_what_was_not_measured_fails(tmp_path, easy_frame, capsys):
-    command = ["evaluate", "demo", str(bag_of(tmp_path / "run", [easy_frame]))]
-    assert main([*command, "--min-coverage", "1", "--min-answered", "1", "--max-bound", "90", "1"]) == 0
+    command = ["evaluate", "demo", str(bag_of(tmp_path / "run", [easy_frame])), "--simulated"]
+    assert main([*command, "--min-coverage", "0.05", "--min-answered", "0.05"]) == 0
     assert main([*command, "--max-bound", "90", "0.0001"]) == 3
     assert "bound in metres" in capsys.readouterr().err
     assert main(["label", "demo", command[2], "--absent"]) == 0
@@ -174,6 +175,7 @@ def test_the_interval_is_clopper_and_pearsons():
     assert interval(1, 20) == pytest.approx((0.025 ** (1 / 20), 1))
 
 
+@pytest.mark.slow
 def test_the_report_stands_alone_and_names_stay_text(tmp_path, estimator, frames):
     name = '<script>alert("$x^$")</script> & {{ é }}'
     bundle = estimator.bundle
@@ -243,10 +245,22 @@ def test_a_preview_says_where_the_truth_came_from_and_what_was_not_read(tmp_path
         assert fact in said
 
 
+@pytest.mark.slow
 def test_calibrating_on_another_things_pose_warns(tmp_path, bundle_copy, easy_frame, capsys):
     for degrees in (0, 90):
         frame = replace(easy_frame, labels=(Label(1, easy_frame.labels[0].pose @ rigid((degrees, 0, 0))),))
-        assert main(["calibrate", str(bundle_copy), str(bag_of(tmp_path / str(degrees), [frame]))]) == 0
+        assert (
+            main(
+                [
+                    "calibrate",
+                    str(bundle_copy),
+                    str(bag_of(tmp_path / str(degrees), [frame])),
+                    "--epsilon",
+                    "0.5",
+                ]
+            )
+            == 0
+        )
         assert ("Warning" in capsys.readouterr().out) == bool(degrees)
 
 

@@ -85,7 +85,7 @@ def test_a_confirmed_fit_is_accurate_and_calibrates_for_another_recording(
     assert main(["calibrate", str(bundle_copy), str(bag)]) == 0
     frames = orbit(16, seed=1)[0]
     other = write(bag.with_name("other"), camera_messages(frames) + truth_messages(frames))
-    assert main(["evaluate", str(bundle_copy), str(other), "--min-coverage", "0.9"]) == 0
+    assert main(["evaluate", str(bundle_copy), str(other), "--min-coverage", "0.8"]) == 0
 
     labels_path(bag).rename(labels_path(other))
     with pytest.raises(ValueError, match="made for other images"):

@@ -14,7 +14,7 @@ def test_the_live_nodes_recorded_sets_score_as_the_estimator_does(tmp_path, fram
     source, bags = tmp_path / "source", (tmp_path / "whole", tmp_path / "light")
     write_scene(source, frames[:6])
     write_scene(tmp_path / "calibration", frames[6:12])
-    assert main(["calibrate", str(bundle_copy), str(tmp_path / "calibration")]) == 0
+    assert main(["calibrate", str(bundle_copy), str(tmp_path / "calibration"), "--epsilon", "0.6"]) == 0
     record_node(bags, source, 6, [1], 3, bundle=bundle_copy, epsilon=0.6)
 
     def figures(bag, *options):
@@ -28,7 +28,7 @@ def test_the_live_nodes_recorded_sets_score_as_the_estimator_does(tmp_path, fram
     assert figures(bags[0], "--recorded", "--report", str(tmp_path / "report.html")) == expected
     assert figures(bags[1], "--recorded", "--report", str(tmp_path / "report.html")) == expected
 
-    assert main(["calibrate", str(bundle_copy), str(source)]) == 0
+    assert main(["calibrate", str(bundle_copy), str(source), "--epsilon", "0.6"]) == 0
     for bag in bags:
         assert main(["evaluate", str(bundle_copy), str(bag), "--recorded"]) == 1
         assert "made the bundle's calibration" in capsys.readouterr().err

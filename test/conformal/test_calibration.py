@@ -42,7 +42,7 @@ def test_too_few_frames_name_the_object_and_both_remedies():
     with pytest.raises(ValueError, match="duck") as refusal:
         Rule(0.05).thresholds("duck", Terms(keypoints=np.ones((12, 4))))
     assert str(refusal.value) == (
-        "duck has 12 calibration frames; epsilon 0.05 needs 19. Add frames, or raise epsilon to 0.077."
+        "duck has 12 calibration frames; epsilon 0.05 needs 19. Add 7 more, or raise epsilon to 0.077."
     )
 
 

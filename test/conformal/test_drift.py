@@ -1,71 +1,60 @@
 import numpy as np
 import pytest
 
-from purse_ros.conformal.drift import VIEWS_AN_HOUR, DriftAlarm, Levels
+from purse_ros.conformal.drift import VIEWS_AN_HOUR, DriftAlarm, FeatureLimits
 from purse_ros.conformal.online import MAX_GROWTH, next_growth
 
-
-def alarm_after(rng, count=90, rate=1e-4):
-    return DriftAlarm([{"feature": value} for value in rng.normal(size=count)], ["empty"], rate)
+USUAL = {"doubt": -5.0, "misfit": 0.0, "smear": 1.0, "darkness": -4.5, "grey": 0.0}
 
 
-@pytest.mark.parametrize("spread", [0, 0.7, 100])
-def test_every_bet_is_fair_even_with_ties_and_a_small_calibration(spread):
-    rng, payoffs = np.random.default_rng(0), []
-    for _ in range(4000):
-        values = rng.normal(0, spread, 14).round()
-        above, chances = Levels(values[:8], rng).compare(values[8:])
-        payoffs.append(above / chances)
-    np.testing.assert_allclose(np.mean(payoffs, axis=(0, 2)), 1, atol=0.05)
-    # The first view's being above makes the second's likelier, and the stated chance allows for that.
-    np.testing.assert_allclose(np.prod(np.array(payoffs)[..., :2], axis=2).mean(axis=0), 1, atol=0.25)
-
-
-def test_views_count_the_same_one_by_one_as_together():
-    one, other = (alarm_after(np.random.default_rng(0)) for _ in range(2))
-    values = np.random.default_rng(1).normal(1.5, 1, 20)
-    for value in values:
-        one.see({"feature": value, "unknown": 9.0})
-    other.see({"feature": values})
-    assert 0 < one.evidence == pytest.approx(other.evidence)
+def views_to_ring(alarm, events, chance=0.25):
+    for count, happened in enumerate(events, 1):
+        alarm.see("event", happened, chance)
+        if alarm.cause:
+            return count
+    return np.inf
 
 
 def test_false_alarms_keep_to_their_stated_rate():
     """At a rate that is high enough to measure: at most one run in five may ring within 200 views."""
     rng, rung = np.random.default_rng(0), 0
-    for _ in range(100):
-        alarm = alarm_after(rng, 20, rate=1.0)
-        for values in rng.normal(size=(200, 1)):
-            alarm.see({"feature": values})
-            if alarm.evidence * np.log(2 * VIEWS_AN_HOUR) >= np.log(5 * 200):
-                rung += 1
-                break
-    assert 0 < rung <= 20
+    for _ in range(200):
+        alarm, highest = DriftAlarm(["event"], 1.0), 0
+        for happened in rng.random(200) < 0.25:
+            alarm.see("event", happened, 0.25)
+            highest = max(highest, alarm.evidence)
+        rung += highest * np.log(VIEWS_AN_HOUR) >= np.log(5 * 200)
+    assert 0 < rung <= 40
 
 
-def test_three_quiet_hours_do_not_dull_the_alarm():
-    rng = np.random.default_rng(0)
-    alarm = alarm_after(rng)
-    for values in rng.normal(size=(3 * VIEWS_AN_HOUR // 100, 100)):
-        alarm.see({"feature": values})
-        alarm.see_event("empty", rng.random(100) < 0.2, 0.2)
-    assert not alarm.cause
-    alarm.see({"feature": rng.normal(2.5, 1, 20)})
-    assert alarm.cause == "feature"
+def test_a_quiet_hour_neither_rings_nor_dulls_the_alarm():
+    rng, alarm = np.random.default_rng(0), DriftAlarm(["event"], 1e-4)
+    assert views_to_ring(alarm, (rng.random(VIEWS_AN_HOUR) < 0.2).tolist()) == np.inf
+    assert 10 < views_to_ring(alarm, [True] * 30) <= 20
+    assert views_to_ring(alarm, [False] * 100) == 1  # It stays rung.
 
 
-def test_a_shift_rings_within_30_views_and_easier_frames_do_not():
-    rng = np.random.default_rng(0)
-    for count, shift, cause in [(90, 3, "feature"), (30, 5, "feature"), (90, -3, "")] * 20:
-        alarm = alarm_after(rng, count)
-        alarm.see({"feature": rng.normal(shift, 1, 30)})
-        assert alarm.cause == cause
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({}, ""),
+        ({"smear": 1.4}, ""),
+        ({"doubt": 3.0}, ""),
+        ({"darkness": -3.5}, ""),
+        ({"smear": 1.8}, "blurred"),
+        ({"darkness": -2.0}, "darker"),
+        ({"grey": 1.0}, "no colour"),
+    ],
+)
+def test_only_a_feature_that_costs_coverage_and_is_far_out_voids_a_frame(change, cause):
+    stored = {"duck/doubt": -5.0, "duck/misfit": 0.0, "duck/smear": 1.0, "darkness": -4.5, "grey": 0.0}
+    reason = FeatureLimits("duck", [stored] * 20).void_reason(USUAL | change)
+    assert (cause in reason, bool(reason)) == (True, bool(cause))
 
 
-def test_a_run_of_empty_sets_rings_with_no_features_at_all():
-    alarm = DriftAlarm([], ["empty"], 1e-4)
-    alarm.see_event("empty", np.ones(40, bool), 0.2)
-    assert alarm.cause == "empty"
+def test_a_camera_that_was_soft_and_grey_when_calibrated_keeps_the_promise():
+    limits = FeatureLimits("duck", [{"duck/smear": 1.7, "grey": 1.0}] * 20)
+    assert not limits.void_reason(USUAL | {"smear": 1.8, "grey": 1.0})
 
 
 @pytest.mark.parametrize("scale", [2, 50])

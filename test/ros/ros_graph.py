@@ -1,6 +1,5 @@
 """Starting ROS processes and talking to them, for the tests and the benchmarks."""
 
-import itertools
 import os
 import signal
 import subprocess
@@ -10,9 +9,9 @@ import uuid
 from pathlib import Path
 
 import rclpy
-from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.time import Time
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
@@ -30,7 +29,8 @@ class Graph:
         self.node = rclpy.create_node("tester", namespace=self.namespace, context=self.context)
         self.executor = SingleThreadedExecutor(context=self.context)
         self.executor.add_node(self.node)
-        self.received, self.clients, self.stamps = [], {}, itertools.count(1000)
+        self.received, self.clients = [], {}
+        self.stamps = iter(time.time_ns, None)  # nanoseconds, for the images to come
         self.node.create_subscription(PurseArray, "purse_node/purses", self.received.append, 100)
 
     def start(self, program, *args, **parameters):
@@ -89,7 +89,7 @@ class Graph:
         self.wait(lambda: self.images.get_subscription_count() and self.infos.get_subscription_count())
 
     def header(self):
-        return Header(stamp=Time(sec=next(self.stamps), nanosec=7), frame_id="optical")
+        return Header(stamp=Time(nanoseconds=next(self.stamps)).to_msg(), frame_id="optical")
 
     def publish(self, rgb, camera):
         header = self.header()

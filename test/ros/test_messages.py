@@ -25,7 +25,7 @@ def test_a_message_read_back_gives_the_same_verdicts(estimator, pipeline, easy_f
         prediction, unit_sets={score: replace(prediction.unit_sets[score], symmetries=symmetries)}
     )
     ones = Terms(keypoints=np.ones(16), rotation=np.ones(1), translation=np.ones(1))
-    guarantee = estimator.rule.guarantee(np.ones((20, 4)))
+    guarantee = estimator.rule.guarantee(Terms(keypoints=np.ones((20, 4))))
     small, large = (
         conformalize(prediction, score, ones.times(level), guarantee, 200) for level in (2.0, 2.3)
     )

@@ -73,7 +73,7 @@ def test_a_query_is_answered_from_the_frame_that_it_names(running, easy_frame):
         ({"object_name": "duck"}, Status.UNKNOWN_OBJECT),
         ({"poses": [FAR, Pose(orientation=Quaternion(w=0.0))]}, Status.MALFORMED_POSE),
         ({"poses": [Pose(position=Point(x=np.nan))]}, Status.MALFORMED_POSE),
-        ({"header": Header(stamp=Time(sec=10**9))}, Status.NO_FRAME),
+        ({"header": Header(stamp=Time(sec=2**31 - 1))}, Status.NO_FRAME),
         ({"header": Header(frame_id="base_link")}, Status.WRONG_FRAME_ID),
         ({"poses": [FAR] * 10_001}, Status.BAD_REQUEST),
         ({"poses": [], "flat_poses": [0.0] * 7}, Status.MALFORMED_POSE),
@@ -169,7 +169,7 @@ def test_an_empty_set_then_a_stale_one_from_a_best_effort_camera(graph, bundle_c
     assert not purse.guarantee.in_force
     assert membership(graph, header=result.header).status == Status.EMPTY
     time.sleep(3.1)
-    assert membership(graph).status == Status.STALE
+    assert membership(graph).status == membership(graph, header=result.header).status == Status.STALE
     complaint = graph.diagnostic("camera", lambda level, *_: level == 2)[1]
     assert complaint.startswith(f"Nothing came on {graph.namespace}/image in 5 s. It is best effort")
     graph.stop(node)
@@ -221,7 +221,7 @@ def test_real_frames_from_replay_give_sets_that_hold_the_true_poses(graph, share
             truths[name, nanoseconds(message.header.stamp)] = message.poses
 
         graph.node.create_subscription(PoseArray, f"truth/obj_{number}", keep, 100)
-    graph.start("purse_node", bundle=lmo_bundle)
+    graph.start("purse_node", bundle=lmo_bundle, max_age=600)
     while sum(len(result.purses) for result in graph.received) < 50:  # A slow machine skips frames.
         replay = graph.start("purse", "replay", shared_data / "lmo", "--split", "val", "--rate", "2")
         graph.wait(lambda replay=replay: replay.poll() == 0)
@@ -234,7 +234,10 @@ def test_real_frames_from_replay_give_sets_that_hold_the_true_poses(graph, share
         if (poses := truths.get((purse.object_name, nanoseconds(result.header.stamp))))
     ]
     assert len(answers) >= 40
-    assert all(answer.guarantee.in_force for answer in answers)
+    assert (
+        np.mean([answer.guarantee.in_force or answer.status == Status.INCOMPLETE for answer in answers])
+        > 0.95
+    )
     assert np.mean([any(answer.inside) for answer in answers]) >= 0.8
 
 

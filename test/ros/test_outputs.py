@@ -1,5 +1,6 @@
 """Standard messages, TF, diagnostics and labels, from the node as its own process."""
 
+import time
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -140,7 +141,9 @@ def test_queries_in_a_moving_frame_use_its_place_at_the_images_time(running, eas
         """The camera moves along x at 1 m/s, and is at (2, 3, 4) when the image is taken."""
         for seconds in (-1, 1):
             message = TransformStamped(child_frame_id="optical", header=Header(frame_id="base"))
-            message.header.stamp = Time(seconds=header.stamp.sec + seconds, nanoseconds=7).to_msg()
+            message.header.stamp = Time(
+                seconds=header.stamp.sec + seconds, nanoseconds=header.stamp.nanosec
+            ).to_msg()
             message.transform.translation = Vector3(x=2.0 + seconds, y=3.0, z=4.0)
             message.transform.rotation = Quaternion(**dict(zip("xyzw", turn.as_quat().tolist(), strict=True)))
             broadcaster.sendTransform(message)
@@ -178,7 +181,7 @@ def test_queries_in_a_moving_frame_use_its_place_at_the_images_time(running, eas
         assert ask(CheckClearance, "check_clearance", normals=[back], offsets=[-depth]).verdict == verdict
 
     # TF ends a second after that image, so it has nothing for one that is taken later.
-    next(running.stamps)
+    time.sleep(1.1)
     later = Header(stamp=running.show(easy_frame.rgb, easy_frame.camera).header.stamp, frame_id="base")
     answer = ask(CheckMembership, "check_membership", header=later, poses=[moved])
     assert (answer.status, list(answer.inside)) == (Status.WRONG_FRAME_ID, [])

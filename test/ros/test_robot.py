@@ -1,7 +1,6 @@
 """What a robot does to the node: managing it, changing its camera, turning time back and breaking the promise."""
 
 import itertools
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -14,13 +13,11 @@ from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from ros_graph import Graph
-from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, CompressedImage
 from std_msgs.msg import Header
 from std_srvs.srv import Trigger
 
-from purse_ros.bundle import Bundle
-from purse_ros.conformal.calibration import Calibration
+from purse_ros.datasets.message_codec import nanoseconds
 from purse_ros.geometry import Camera
 from purse_ros.msg import Purse
 from purse_ros.ros.messages import camera_message, image_message, read_purse
@@ -59,8 +56,7 @@ def process(tmp_path_factory):
     graph = Graph(tmp_path_factory.mktemp("robot"))
     try:
         (script := graph.folder / "frail_node.py").write_text(FRAIL_NODE)
-        node = graph.start("python", script, autostart="false", simulated="true", use_sim_time="true")
-        graph.clock = graph.node.create_publisher(Clock, "/clock", 1)
+        node = graph.start("python", script, autostart="false", simulated="true", max_age=60.0)
         yield graph
         graph.stop(node)
     finally:
@@ -161,22 +157,6 @@ def test_a_frame_that_overtakes_another_is_still_published_after_it(robot, easy_
     assert [(each.header, len(each.purses)) for each in robot.received[-2:]] == [(slow, 0), (quick, 1)]
 
 
-def test_history_is_cleared_when_stamps_or_the_clock_jump_back(robot, easy_frame):
-    def tick(seconds, status):
-        robot.wait(
-            lambda: robot.clock.publish(Clock(clock=Time(sec=seconds))) or membership(robot).status == status
-        )
-
-    activate(robot)
-    old = robot.show(easy_frame.rgb, easy_frame.camera)
-    robot.stamps = itertools.count(10)
-    robot.show(easy_frame.rgb, easy_frame.camera)
-    assert membership(robot, header=old.header).status == Status.NO_FRAME
-    assert membership(robot).status == Status.OK  # Simulated time stands still.
-    tick(100, Status.STALE)
-    tick(0, Status.NO_FRAME)
-
-
 def test_jpeg_frames_meet_camera_info_that_was_latched_once_with_no_stamp(robot, easy_frame, estimator):
     def publish(rgb, _):
         data = cv2.imencode(".jpg", rgb[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 98])[1].tobytes()
@@ -215,14 +195,14 @@ def test_labels_that_come_early_or_late_grow_the_sets_once_each(robot, easy_fram
     truths = robot.node.create_publisher(PoseArray, "purse_node/objects/tugboat/truth", 10)
     robot.wait(truths.get_subscription_count)
     first, far = robot.show(easy_frame.rgb, easy_frame.camera), [Pose(position=Point(z=9.0))]
-    truths.publish(PoseArray(header=Header(stamp=Time(sec=10**9)), poses=far))  # by another clock
+    truths.publish(PoseArray(header=Header(stamp=Time(sec=2**31 - 1)), poses=far))  # by another clock
     assert "none has been used" in robot.diagnostic("labels", lambda level, *_: level == 1)[1]
     truths.publish(PoseArray(header=first.header, poses=far))
     truths.publish(PoseArray(header=first.header, poses=far))
     robot.diagnostic("labels", lambda _, __, values: values.get("tugboat: frames") == "1")
     early = robot.header()
     truths.publish(PoseArray(header=early, poses=far))
-    robot.stamps = itertools.count(early.stamp.sec)
+    robot.stamps = itertools.chain([nanoseconds(early.stamp)], robot.stamps)
     robot.show(easy_frame.rgb, easy_frame.camera)
     robot.diagnostic("labels", lambda _, __, values: values.get("tugboat: frames") == "2")
     (grown,) = robot.show(easy_frame.rgb, easy_frame.camera).purses
@@ -247,19 +227,22 @@ def test_a_label_waits_for_its_transform(robot, easy_frame):
     assert values["tugboat: coverage"] == "1"
 
 
-def test_after_a_drift_alarm_the_promise_is_void_until_it_is_reset(robot, frames, easy_frame, bundle_copy):
-    """Every frame is darker than this calibration's."""
-    calibration = Calibration.load(bundle_copy, Bundle.load(bundle_copy).fingerprint)
-    replace(calibration, drift_features=[{"darkness": -6.0}] * 300).save(bundle_copy)
-    assert set_parameters(robot, bundle=str(bundle_copy)) == [""]
+def test_after_a_drift_alarm_the_promise_is_void_until_it_is_reset(robot, frames, easy_frame):
     activate(robot)
     first = robot.show(easy_frame.rgb, easy_frame.camera)
-    shown = (purse for frame in frames for purse in robot.show(frame.rgb, frame.camera).purses)
     assert first.purses[0].guarantee.in_force
-    assert (
-        "drift alarm rang on darkness" in next(p for p in shown if not p.guarantee.in_force).guarantee.reason
+    shown = (
+        purse
+        for frame in frames
+        for purse in robot.show(cv2.GaussianBlur(frame.rgb, (0, 0), 4), frame.camera).purses
     )
-    assert not membership(robot, header=first.header).guarantee.in_force
+    assert "blurred" in next(shown).guarantee.reason
+    assert "blurred" in robot.diagnostic("calibration", lambda level, *_: level == 1)[1]
+    list(shown)
+    assert "drift alarm" in membership(robot, header=first.header).guarantee.reason
+
+    assert all(change(robot, step) for step in ("deactivate", "cleanup", "configure", "activate"))
+    assert "drift alarm" in robot.show(easy_frame.rgb, easy_frame.camera).purses[0].guarantee.reason
     assert robot.diagnostic("drift")[0] == 2
     assert robot.ask(Trigger, "reset_drift").success
     assert robot.show(easy_frame.rgb, easy_frame.camera).purses[0].guarantee.in_force

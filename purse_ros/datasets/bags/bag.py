@@ -52,7 +52,7 @@ class Bag:
                 self.remarks.append("Only seconds {:g} to {:g} of it were read.".format(*options.span))
             self.bop_ids = sorted(self._truths)
             self.origins = [{"obj_id": key, **truth.origin} for key, truth in self._truths.items()]
-            self.simulated = any(
+            self.simulated = options.simulated or any(
                 json.loads(metadata).get("simulated") for metadata in index.metadata.values()
             )
             # Time is told by the recorder's clock where the stamps cannot tell it.

@@ -124,7 +124,7 @@ class BagIndex:
         elif topic.endswith(METADATA_TOPIC):
             try:
                 self.metadata[json.loads(body.data)["stamp"]] = body.data
-            except (ValueError, KeyError, TypeError) as error:
+            except (ValueError, KeyError, TypeError, RecursionError) as error:
                 raise ValueError(f"{topic} is not what `purse replay` writes. Filter it out.") from error
 
     def _frame_id(self, paired: bool) -> str:
