@@ -48,7 +48,7 @@ class Frame:
 
     @property
     def digests(self) -> list[str]:
-        """The picture's and, if it has labels, theirs. A copy that was encoded again or resized still has the second."""
+        """The picture's digest, and its labels' if it has any. A re-encoded or resized copy keeps the second."""
         poses = sorted(np.rint(1e4 * label.pose).astype(int).ravel().tolist() for label in self.labels)
         return [self.digest, *([hashlib.sha256(repr(poses).encode()).hexdigest()[:16]] if poses else [])]
 
