@@ -57,7 +57,9 @@ def start(job: TrainingJob, folder: Path, initial: Path | None) -> None:
         remedy = "Give --init a bundle that `purse train` wrote."
         with reading_json(initial / MANIFEST, remedy) as manifest:
             seen.update(manifest["trained_frames"])
-            job = replace(job, settings=NetworkSettings(**manifest["network"]))
+            inherited = NetworkSettings(**manifest["network"])
+            least = max(inherited.min_confidence, NetworkSettings.min_confidence)
+            job = replace(job, settings=replace(inherited, min_confidence=least))
             learnt = [each["keypoints"] for each in manifest["objects"]]
             if manifest.get("onnx"):
                 raise ValueError("its heatmaps come from ONNX networks")

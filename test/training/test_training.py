@@ -86,7 +86,7 @@ def test_no_steps_keep_a_bundle_as_it_is_and_are_refused_for_other_meshes(tmp_pa
     trimesh.Trimesh(mesh.vertices, mesh.faces, process=False).export(tmp_path / "boat.ply")
     start = ["train", str(tmp_path / "boat.ply"), "--units", "m", "--steps", "0", "--init", str(bundle_copy)]
     (bundle_copy / MATCHER).unlink()
-    manifest.write_text(manifest.read_text().replace('"min_confidence": 0.11', '"min_confidence": 0.6'))
+    manifest.write_text(manifest.read_text().replace('"min_confidence": 0.3', '"min_confidence": 0.6'))
     assert main([*start, "--out", str(tmp_path / "new")]) == 0
     new = Bundle.load(tmp_path / "new")
     assert all(new.networks[name] == (DEMO_BUNDLE / name).read_bytes() for name in (WEIGHTS, MATCHER))
