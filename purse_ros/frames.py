@@ -26,7 +26,15 @@ _ENCODINGS = {
     **{f"{name}{8 * size}": (size, *layout) for name, layout in _LAYOUTS.items() for size in (1, 2)},
     **dict.fromkeys(("yuv422", "uyvy"), (1, 2, cv2.COLOR_YUV2RGB_UYVY)),
     **dict.fromkeys(("yuv422_yuy2", "yuyv"), (1, 2, cv2.COLOR_YUV2RGB_YUY2)),
+    "8UC1": (1, *_LAYOUTS["mono"]),
 }
+# A plane of brightness and then one of colour: the bytes for each pixel, and the conversion to RGB.
+_SEMI_PLANAR = {
+    "nv12": (1.5, cv2.COLOR_YUV2RGB_NV12),
+    "nv21": (1.5, cv2.COLOR_YUV2RGB_NV21),
+    "nv24": (3, cv2.COLOR_YUV2RGB_YUY2),
+}
+_DEPTH_ENCODINGS = ("16UC1", "32FC1", "64FC1")
 
 
 def is_rectified(topic: str) -> bool:
@@ -35,21 +43,21 @@ def is_rectified(topic: str) -> bool:
     return not {"rect", "rectified"}.isdisjoint(name.split("_"))
 
 
+def is_depth(topic: str, image: Any) -> bool:
+    """By the encoding. Some drivers label depth as mono16, and then only the topic's name tells."""
+    label = image.format if hasattr(image, "format") else image.encoding
+    encoding = label.partition(";")[0].strip()
+    is_named = encoding == "mono16" and "depth" in topic.lower()
+    return encoding in _DEPTH_ENCODINGS or "compressedDepth" in label or is_named
+
+
 def decode_image(image: Any) -> np.ndarray:
     """A `sensor_msgs/Image` or `CompressedImage` as (H,W,3) uint8 RGB."""
     if hasattr(image, "format"):
         return _decompress(image)
-    size, channels, conversion = _layout(image.encoding)
-    height, width, step, data = image.height, image.width, image.step, np.frombuffer(image.data, np.uint8)
-    _check_size(width, height, image.encoding)
-    if step < width * channels * size or len(data) != height * step:
-        raise ValueError(
-            f"{len(data)} bytes in rows of {step} do not make a {width}×{height} {image.encoding} image. "
-            "Check the camera's driver."
-        )
-    samples = data.reshape(height, step)[:, : width * channels * size].reshape(height, width, channels, size)
-    pixels = np.ascontiguousarray(samples[..., 0 if image.is_bigendian else -1])  # the most significant byte
-    return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
+    _check_encoding(image.encoding)
+    _check_size(image.width, image.height, image.encoding)
+    return _decode_semi_planar(image) if image.encoding in _SEMI_PLANAR else _decode_packed(image)
 
 
 def decode_camera(info: Any, rectified: bool = False) -> Camera:
@@ -89,38 +97,86 @@ def _window(info: Any) -> tuple[np.ndarray, int, int]:
     return np.diag([1 / across, 1 / down, 1]) @ shift, width // across, height // down
 
 
+def _decode_packed(image: Any) -> np.ndarray:
+    size, channels, conversion = _ENCODINGS[image.encoding]
+    height, width, step, data = image.height, image.width, image.step, np.frombuffer(image.data, np.uint8)
+    splits_a_pair = channels == 2 and width % 2
+    if step < width * channels * size or len(data) != height * step or splits_a_pair:
+        raise _malformed(image)
+    samples = data.reshape(height, step)[:, : width * channels * size].reshape(height, width, channels, size)
+    pixels = np.ascontiguousarray(samples[..., 0 if image.is_bigendian else -1])  # the most significant byte
+    return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
+
+
+def _decode_semi_planar(image: Any) -> np.ndarray:
+    """The planes are laid out as in Video4Linux."""
+    size, conversion = _SEMI_PLANAR[image.encoding]
+    height, width, data = image.height, image.width, np.frombuffer(image.data, np.uint8)
+    # Drivers disagree on whether `step` counts the colour plane, but data without padding has only one reading.
+    step = width if len(data) == size * height * width else image.step
+    splits_a_block = image.encoding != "nv24" and (width % 2 or height % 2)
+    if step < width or len(data) != size * height * step or splits_a_block:
+        raise _malformed(image)
+    rows = data.reshape(-1, step)
+    if image.encoding != "nv24":
+        return cv2.cvtColor(rows[:, :width], conversion)
+    # OpenCV has no NV24, so each pixel becomes a YUYV pair.
+    luma, chroma = rows[:height, :width], rows[height:].reshape(height, step, 2)[:, :width]
+    pairs = np.dstack([luma, chroma[..., 0], luma, chroma[..., 1]]).reshape(height, 2 * width, 2)
+    return np.ascontiguousarray(cv2.cvtColor(pairs, conversion)[:, ::2])
+
+
 def _decompress(image: Any) -> np.ndarray:
-    """`format` is a bare codec, or as in "bayer_rggb8; png compressed" and "rgb8; jpeg compressed bgr8"."""
-    encoding, has_encoding, stored = image.format.partition(";")
-    conversion = _layout(encoding.strip())[2] if has_encoding else None
+    """`format` is a bare codec, or as in "bayer_rggb8; png compressed" and "rgb8; jpeg compressed bgr8".
+
+    That is the camera's encoding, and then the one that the transport converted it to, if any.
+    """
+    encoding, has_encoding, codec = (part.strip() for part in image.format.partition(";"))
+    converted = codec.partition("compressed ")[2]
+    if has_encoding and not converted.startswith(("bgr", "rgb")):
+        _check_encoding(encoding)
     try:
         # Pillow reads the size before the pixels, and refuses a truncated file where OpenCV may fill it in.
-        with PIL.Image.open(io.BytesIO(image.data), formats=("JPEG", "PNG")) as picture:
+        with PIL.Image.open(io.BytesIO(image.data), formats=("JPEG", "PNG", "TIFF")) as picture:
             _check_size(*picture.size, image.format)
+            if picture.format == "TIFF" and picture.mode in ("F", "I"):
+                raise ValueError("the TIFF holds signed or 32-bit samples. Publish rgb8, bgr8 or mono8.")
             is_deep = picture.mode.startswith("I")
             is_grey = is_deep or picture.mode == "L"
             pixels = np.array(picture if is_grey else picture.convert("RGB"))
     except (OSError, SyntaxError, PIL.Image.DecompressionBombError) as error:
         raise ValueError(
-            f"{len(image.data)} bytes of {image.format!r} are not a whole JPEG or PNG within the limit of "
-            f"{MAX_PIXELS:,} pixels. Check the camera's driver."
+            f"{len(image.data)} bytes of {image.format!r} are not a whole JPEG, PNG or TIFF within the limit of "
+            f"{MAX_PIXELS:,} pixels. Publish one of those, or the raw image."
         ) from error
     if is_grey:
         grey = (pixels >> 8).astype(np.uint8) if is_deep else pixels
-        return cv2.cvtColor(grey, conversion if conversion and "bayer" in encoding else cv2.COLOR_GRAY2RGB)
-    # The transport's encoder takes whatever it is given for BGR.
-    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if "compressed rgb" in stored else pixels
+        is_mosaic = encoding.startswith("bayer") and not converted.startswith("mono")
+        conversion = _ENCODINGS[encoding][2] if is_mosaic and encoding in _ENCODINGS else None
+        return cv2.cvtColor(grey, conversion or cv2.COLOR_GRAY2RGB)
+    # The transport's encoder takes whatever it is given for BGR. For TIFF, that is the camera's own encoding.
+    given = converted or (encoding if codec.startswith("tiff") else "")
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if given.startswith("rgb") else pixels
 
 
-def _layout(encoding: str) -> tuple[int, int, int | None]:
-    if encoding not in _ENCODINGS:
+def _check_encoding(encoding: str) -> None:
+    if encoding in _DEPTH_ENCODINGS:
+        raise ValueError(
+            f"the encoding {encoding!r} is that of depth. Give the topic of the camera's picture."
+        )
+    if encoding not in _ENCODINGS and encoding not in _SEMI_PLANAR:
         raise ValueError(f"the encoding {encoding[:40]!r} is not supported. Publish rgb8, bgr8 or mono8.")
-    return _ENCODINGS[encoding]
 
 
 def _check_size(width: int, height: int, encoding: str) -> None:
-    splits_a_pair = encoding in _ENCODINGS and _ENCODINGS[encoding][1] == 2 and width % 2
-    if not 0 < height * width <= MAX_PIXELS or splits_a_pair:
+    if not 0 < height * width <= MAX_PIXELS:
         raise ValueError(
             f"a {encoding} image cannot be {width}×{height}; the limit is {MAX_PIXELS:,} pixels."
         )
+
+
+def _malformed(image: Any) -> ValueError:
+    return ValueError(
+        f"{len(image.data)} bytes in rows of {image.step} do not make a {image.width}×{image.height} "
+        f"{image.encoding} image. Check the camera's driver."
+    )

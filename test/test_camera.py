@@ -31,6 +31,37 @@ def test_undistortion_moves_a_spot_to_its_pinhole_pixel(model, coefficients):
     np.testing.assert_allclose(np.tensordot(ideal, pixels, 2) / ideal.sum(), expected, atol=0.1)
 
 
+RADIAL, RATIONAL, FISHEYE = (
+    [-0.05, 0.04, 0.001, 0.002, -0.01],
+    [0.5, -0.1, 0, 0, 0, 0.8, 0, 0],
+    [0.01, 0.04, 0, 0],
+)
+
+
+@pytest.mark.parametrize(
+    ("sent", "standard"),
+    [
+        (([*RADIAL, 0, 0, 0], "plumb_bob"), (RADIAL, "plumb_bob")),
+        (([*RADIAL, *[0] * 9], "rational_polynomial"), (RADIAL, "plumb_bob")),
+        ((RADIAL, "rational_polynomial"), (RADIAL, "plumb_bob")),
+        ((RADIAL, "Inverse Brown Conrady"), (RADIAL, "plumb_bob")),
+        ((RADIAL[:4], "radtan"), ([*RADIAL[:4], 0], "plumb_bob")),
+        ((RATIONAL, "plumb_bob"), (RATIONAL, "rational_polynomial")),
+        (([*FISHEYE, 0], "Kannala Brandt4"), (FISHEYE, "equidistant")),
+        (([0] * 4, "fisheye"), ([0] * 4, "equidistant")),
+        (([], ""), ([0] * 5, "plumb_bob")),
+    ],
+)
+def test_a_lens_is_the_same_under_any_drivers_name_and_padding(sent, standard):
+    camera = Camera(MATRIX, 640, 480, *sent)
+    assert (camera.distortion.tolist(), camera.distortion_model) == standard
+    assert camera.matches(Camera(MATRIX, 640, 480, *standard))
+
+
+def test_equal_coefficients_of_another_model_are_another_lens():
+    assert not Camera(MATRIX, 640, 480, FISHEYE).matches(Camera(MATRIX, 640, 480, FISHEYE, "equidistant"))
+
+
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -40,6 +71,7 @@ def test_undistortion_moves_a_spot_to_its_pinhole_pixel(model, coefficients):
         (MATRIX, 0, 480),
         (MATRIX, 640, 480, [0.1, 0.2]),
         (MATRIX, 640, 480, [0.1, 0, 0, 0], "fov"),
+        (MATRIX, 640, 480, [0.1, 0, 0, 0, 0.1], "equidistant"),
     ],
 )
 def test_an_impossible_camera_is_refused(arguments):

@@ -9,7 +9,7 @@ import pytest
 import yaml
 from scipy.spatial.transform import Rotation
 
-from purse_ros.frames import decode_camera, decode_image, is_rectified
+from purse_ros.frames import decode_camera, decode_image, is_depth, is_rectified
 from purse_ros.geometry.camera import project
 
 COLOR = (200, 90, 30)
@@ -39,17 +39,46 @@ def test_bayer_patterns_are_named_by_their_first_row(pattern):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "pair"), [("yuv422", (85, 116, 181, 116)), ("yuv422_yuy2", (116, 85, 116, 181))]
+    ("encoding", "pair"),
+    [(name, (85, 116, 181, 116)) for name in ("yuv422", "uyvy")]
+    + [(name, (116, 85, 116, 181)) for name in ("yuv422_yuy2", "yuyv")],
 )
 def test_yuv_decodes_to_its_colour(encoding, pair):
     rows = np.tile(np.array(pair, np.uint8).reshape(1, 2, 2), (4, 2, 1))
     np.testing.assert_allclose(decode_image(image(encoding, rows))[1, 1], COLOR, atol=2)
 
 
+def semi_planar(encoding, padding=0):
+    """An 8×6 picture of 2×2 blocks in random colours, and its message. The formulas are ITU-R BT.601's."""
+    blocks = np.random.default_rng(0).integers(0, 256, (3, 4, 3))
+    rgb = blocks.repeat(2, axis=0).repeat(2, axis=1)
+    luma = rgb @ [0.299, 0.587, 0.114]
+    u, v = (128 + 224 / 255 * (rgb[..., c] - luma) / span for c, span in ((2, 1.772), (0, 1.402)))
+    chroma = np.dstack((v, u) if encoding == "nv21" else (u, v))
+    is_whole = encoding == "nv24"
+    chroma = chroma.reshape(6, 16) if is_whole else chroma[::2, ::2].reshape(3, 8)
+    planes = ((16 + 219 / 255 * luma, padding), (chroma, padding * (1 + is_whole)))
+    data = b"".join(image("", plane.round().astype(np.uint8), extra).data for plane, extra in planes)
+    return rgb, SimpleNamespace(encoding=encoding, width=8, height=6, step=8 + padding, data=data)
+
+
+@pytest.mark.parametrize("encoding", ["nv12", "nv21", "nv24"])
+def test_semi_planar_yuv_decodes_to_its_colours(encoding):
+    rgb, plain = semi_planar(encoding)
+    both_planes = SimpleNamespace(**{**vars(plain), "step": len(plain.data) // plain.height})
+    for message in (plain, both_planes, semi_planar(encoding, padding=4)[1]):
+        np.testing.assert_allclose(decode_image(message), rgb, atol=2)
+    with pytest.raises(ValueError, match="do not make"):
+        decode_image(SimpleNamespace(**{**vars(plain), "data": plain.data[:-8]}))
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"encoding": "32FC1"}, "encoding"),
+        ({"encoding": "32FC1"}, "depth"),
+        ({"encoding": "8UC3"}, "not supported"),  # It does not say which channel is red.
+        ({"encoding": "yuyv", "width": 3}, "do not make"),
+        ({"encoding": "nv12", "width": 3, "data": bytes(18)}, "do not make"),
         ({"data": b"abc"}, "3 bytes"),
         ({"width": 9}, "rows of"),
         ({"height": 10**8}, "limit"),
@@ -61,7 +90,8 @@ def test_a_malformed_image_is_refused(change, cause):
 
 
 def compressed(form, pixels):
-    return SimpleNamespace(format=form, data=cv2.imencode(".png" if "png" in form else ".jpg", pixels)[1])
+    codec = next((name for name in ("png", "tiff") if name in form), "jpg")
+    return SimpleNamespace(format=form, data=cv2.imencode(f".{codec}", pixels)[1])
 
 
 @pytest.mark.parametrize(
@@ -76,6 +106,16 @@ def compressed(form, pixels):
         ("mono8; jpeg compressed ", np.uint8([90]), (90, 90, 90)),
         ("mono16; png compressed ", np.uint16([90 << 8]), (90, 90, 90)),
         ("bayer_rggb8; png compressed ", np.uint8([[[200], [90]], [[90], [30]]]), COLOR),
+        ("bayer_rggb8; png compressed mono8", np.uint8([[[200], [90]], [[90], [30]]]), (30, 30, 30)),
+        ("nv12; jpeg compressed bgr8", np.uint8(COLOR[::-1]), COLOR),
+        ("i420; jpeg compressed bgr8", np.uint8(COLOR[::-1]), COLOR),
+        ("tiff", np.uint8(COLOR[::-1]), COLOR),
+        ("bgr8; tiff compressed ", np.uint8(COLOR[::-1]), COLOR),
+        ("rgb8; tiff compressed ", np.uint8(COLOR), COLOR),
+        ("rgba8; tiff compressed ", np.uint8([*COLOR, 9]), COLOR),
+        ("rgb16; tiff compressed ", np.uint16(COLOR) << 8, COLOR),
+        ("mono16; tiff compressed ", np.uint16([90 << 8]), (90, 90, 90)),
+        ("bayer_rggb8; tiff compressed ", np.uint8([[[200], [90]], [[90], [30]]]), COLOR),
     ],
 )
 def test_compressed_images_decode_to_their_colour(form, pixel, expected):
@@ -84,19 +124,37 @@ def test_compressed_images_decode_to_their_colour(form, pixel, expected):
     np.testing.assert_allclose(decoded[5, 5], expected, atol=2)
 
 
-@pytest.mark.parametrize("form", ["jpeg", "png"])
+@pytest.mark.parametrize("form", ["jpeg", "png", "tiff"])
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
 @pytest.mark.parametrize("share", [0, 0.01, 0.7])
 def test_a_truncated_file_is_refused(form, share):
     whole = compressed(form, np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)).data
-    with pytest.raises(ValueError, match="not a whole JPEG or PNG"):
+    with pytest.raises(ValueError, match="not a whole JPEG, PNG or TIFF"):
         decode_image(SimpleNamespace(format=form, data=whole[: int(share * len(whole))]))
 
 
 def test_compressed_depth_and_oversized_files_are_refused():
     with pytest.raises(ValueError, match="16UC1"):
         decode_image(compressed("16UC1; compressedDepth png", np.zeros((4, 4), np.uint16)))
+    with pytest.raises(ValueError, match="32-bit"):
+        decode_image(compressed("tiff", np.zeros((4, 4), np.float32)))
     with pytest.raises(ValueError, match="limit"):
         decode_image(compressed("png", np.zeros((8001, 8000), np.uint8)))
+
+
+@pytest.mark.parametrize(
+    ("topic", "fields", "expected"),
+    [
+        ("/camera/image", {"encoding": "32FC1"}, True),
+        ("/camera/image/compressed", {"format": "16UC1; png compressed "}, True),
+        ("/camera/image/compressedDepth", {"format": "; compressedDepth"}, True),
+        ("/Depth_0/image/data", {"encoding": "mono16"}, True),
+        ("/camera/image", {"encoding": "mono16"}, False),
+        ("/depth_camera/image", {"encoding": "rgb8"}, False),
+    ],
+)
+def test_depth_is_told_from_pictures(topic, fields, expected):
+    assert is_depth(topic, SimpleNamespace(**fields)) == expected
 
 
 ORACLE = """

@@ -11,6 +11,7 @@ from purse_ros.conformal.calibration_files import calibrated
 # What changes a calibration. Where the work is done does not.
 OPTIONS = (
     "split",
+    "sensor",
     "image",
     "camera_info",
     "camera_frame",

@@ -58,6 +58,7 @@ def add_data(parser: argparse.ArgumentParser, count: str | None = None) -> None:
     again = " (default: the data and options of the bundle's calibration)" if count == "*" else ""
     parser.add_argument("data", metavar="DATA", type=Path, nargs=count, help=help_text + again)
     parser.add_argument("--split", default="test", help="a BOP folder's subfolder (default: %(default)s)")
+    parser.add_argument("--sensor", default="", metavar="NAME", help="needed where a BOP folder has several")
     add = add_topics(parser).add_argument
     add(
         "--truth",
@@ -72,7 +73,7 @@ def add_data(parser: argparse.ArgumentParser, count: str | None = None) -> None:
 def add_topics(parser: argparse.ArgumentParser) -> Any:
     group = parser.add_argument_group("reading bags")
     add = group.add_argument
-    add("--image", default="", metavar="TOPIC", help="needed where there are several")
+    add("--image", default="", metavar="TOPIC", help="needed where there are several, not counting depth")
     add("--camera-info", default="", metavar="TOPIC", help="(default: the one beside the image)")
     add(
         "--camera-frame",
@@ -140,6 +141,7 @@ def dataset_options(args: argparse.Namespace, bundle: "Bundle | None") -> "Datas
         args.span,
         getattr(args, "simulated", False),
         purses if purses or getattr(args, "recorded", False) else None,
+        getattr(args, "sensor", ""),
     )
 
 

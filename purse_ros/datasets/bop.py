@@ -16,6 +16,7 @@ from purse_ros.support.files import reading_json, write_json, write_whole
 from purse_ros.support.pictures import read_picture
 
 _REMEDY = "Correct it, or copy it again from the data set."
+_CAMERAS = "scene_camera*.json"  # With several sensors, each has its own files, as in scene_camera_cam1.json.
 _RENDERED = ("pbr", "synt", "render", "blenderproc")  # BOP's names for splits that no camera took
 
 
@@ -28,27 +29,27 @@ class _Entry(NamedTuple):
 
 
 class BopFolder:
-    """The frames of one split. `root` may also be the split's own folder, or one scene's."""
+    """The frames of one split, from one sensor. `root` may also be the split's own folder, or one scene's."""
 
-    def __init__(self, root: Path, split: str = "test", need_labels: bool = True) -> None:
+    def __init__(self, root: Path, split: str = "test", need_labels: bool = True, sensor: str = "") -> None:
         folder = root / split if (root / split).is_dir() else root
-        scenes = sorted(path.parent for at in ("", "*/") for path in folder.glob(f"{at}scene_camera.json"))
-        if not scenes:
-            splits = sorted({path.parts[-3] for path in root.glob("*/*/scene_camera.json")})
-            if splits:
+        cameras = [path for at in ("", "*/") for path in folder.glob(at + _CAMERAS)]
+        if not cameras:
+            if splits := splits_in(root):
                 raise ValueError(f"{root} has no split {split!r}. Choose --split {' or '.join(splits)}.")
             raise ValueError(
                 f"{root} is not a BOP folder or a bag: it has no {split}/*/scene_camera.json, and no .mcap, .db3 "
                 "or .bag file. Check the path."
             )
-        self._entries = [entry for scene in scenes for entry in _read_scene(scene, need_labels)]
+        suffix, scenes = _sensor_suffix(folder, cameras, sensor), sorted({path.parent for path in cameras})
+        self._entries = [entry for scene in scenes for entry in _read_scene(scene, suffix, need_labels)]
         if not self._entries:
             raise ValueError(f"{folder} lists no frames. Check the path.")
         self.bop_ids = sorted({label.bop_id for entry in self._entries for label in entry.labels or ()})
         self.simulated = any(word in _RENDERED for word in scenes[0].resolve().parent.name.split("_"))
         self.path, self.left_out, self.positions = root, Counter[str](), list(range(len(self)))
         self.origins: list[dict[str, Any]] = [{"source": "BOP files"}]
-        self.remarks: list[str] = []
+        self.remarks = [f"Its frames are those of the sensor {suffix[1:]}."] if suffix else []
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -69,6 +70,10 @@ class BopFolder:
                 frozenset() if labels is None else None,
                 FrameLocation(str(self.path), index, scene, number),
             )
+
+
+def splits_in(root: Path) -> list[str]:
+    return sorted({path.parts[-3] for path in root.glob(f"*/*/{_CAMERAS}")})
 
 
 def write_scene(scene: Path, frames: Iterable[Frame]) -> None:
@@ -97,36 +102,48 @@ def write_scene(scene: Path, frames: Iterable[Frame]) -> None:
     write_json(scene / "scene_camera.json", cameras)
 
 
-def _read_scene(scene: Path, need_labels: bool) -> Iterator[_Entry]:
+def _sensor_suffix(folder: Path, cameras: list[Path], sensor: str) -> str:
+    """How the sensor's file names end. Without a name, it is the sensor of plain names, or else the only one."""
+    suffixes = sorted({path.stem.removeprefix("scene_camera") for path in cameras})
+    wanted = f"_{sensor}" if sensor else suffixes[0] if len(suffixes) == 1 else ""
+    if wanted not in suffixes:
+        fault = f"no sensor {sensor!r}" if sensor else "several sensors"
+        names = " or ".join(suffix[1:] for suffix in suffixes if suffix)
+        raise ValueError(f"{folder} has {fault}. {f'Choose --sensor {names}' if names else 'Drop --sensor'}.")
+    return wanted
+
+
+def _read_scene(scene: Path, suffix: str, need_labels: bool) -> Iterator[_Entry]:
     images = {
         int(path.stem): path
         for kind in ("gray", "rgb")
-        for path in scene.glob(f"{kind}/*")
+        for path in (scene / f"{kind}{suffix}").glob("*")
         if path.stem.isdecimal()
     }
-    with reading_json(scene / "scene_camera.json", _REMEDY) as cameras:
+    camera_file, truth_file = scene / f"scene_camera{suffix}.json", scene / f"scene_gt{suffix}.json"
+    with reading_json(camera_file, _REMEDY) as cameras:
         matrices = {
             int(key): checked_camera_matrix(np.reshape(value["cam_K"], (3, 3)))
             for key, value in cameras.items()
         }
-    labelled = need_labels or (scene / "scene_gt.json").exists()
-    labels = _read_labels(scene) if labelled else dict.fromkeys(matrices)
+    labelled, info_file = need_labels or truth_file.exists(), scene / f"scene_gt_info{suffix}.json"
+    labels = _read_labels(truth_file, info_file) if labelled else dict.fromkeys(matrices)
     scene_id = int(scene.name) if scene.name.isdecimal() else 0
     for number in sorted({*matrices, *labels}):
-        for part, name in ((images, "rgb"), (matrices, "scene_camera.json"), (labels, "scene_gt.json")):
+        for part, path in ((images, scene / f"rgb{suffix}"), (matrices, camera_file), (labels, truth_file)):
             if number not in part:
-                raise ValueError(f"{scene / name} lacks frame {number}, which the scene lists. {_REMEDY}")
+                raise ValueError(f"{path} lacks frame {number}, which the scene lists. {_REMEDY}")
         yield _Entry(images[number], matrices[number], labels[number], scene_id, number)
 
 
-def _read_labels(scene: Path) -> dict[int, tuple[Label, ...]]:
+def _read_labels(truth_file: Path, info_file: Path) -> dict[int, tuple[Label, ...]]:
     shares: dict[tuple[int, int], float] = {}
-    if (scene / "scene_gt_info.json").exists():
-        with reading_json(scene / "scene_gt_info.json", _REMEDY) as info:
+    if info_file.exists():
+        with reading_json(info_file, _REMEDY) as info:
             shares = {
                 (int(key), i): float(row["visib_fract"]) for key in info for i, row in enumerate(info[key])
             }
-    with reading_json(scene / "scene_gt.json", _REMEDY) as truth:
+    with reading_json(truth_file, _REMEDY) as truth:
         return {
             int(key): tuple(
                 Label(int(row["obj_id"]), _read_pose(row, key), shares.get((int(key), i), np.nan))

@@ -20,3 +20,4 @@ class DatasetOptions:
     span: tuple[float, float] | None = None  # seconds from the bag's start
     simulated: bool = False  # The frames are renders, even if the data does not say so.
     answers: str | None = None  # the node's topic, or "" to find it, if what it published is to be scored
+    sensor: str = ""  # of a BOP folder that has several

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from purse_ros.datasets.bags.bag import Bag
 from purse_ros.datasets.bags.storage import is_bag, listing
-from purse_ros.datasets.bop import BopFolder
+from purse_ros.datasets.bop import BopFolder, splits_in
 from purse_ros.datasets.options import DatasetOptions
 
 Source = Bag | BopFolder
@@ -14,9 +14,9 @@ def open_data(path: Path, options: DatasetOptions, need_labels: bool = True) -> 
     if is_bag(path):
         return Bag(path, options, need_labels)
     bags = [each.name for each in path.glob("*") if each.is_dir() and is_bag(each)]
-    if bags and not any(path.glob("*/*/scene_camera.json")):
+    if bags and not splits_in(path):
         raise ValueError(f"{path} holds bags: {listing(bags)}. Give each one that you mean as DATA.")
-    folder = BopFolder(path, options.split, need_labels)
+    folder = BopFolder(path, options.split, need_labels, options.sensor)
     if options.truth or options.labels or options.span or options.answers is not None:
         raise ValueError(
             f"{path} is a BOP folder. Drop --truth, --labels, --span and --recorded, which are for bags."

@@ -10,7 +10,20 @@ from numpy.typing import ArrayLike
 from purse_ros.geometry.poses import Pose, checked, checked_pose
 from purse_ros.support.pictures import MAX_PIXELS
 
-_COEFFICIENT_COUNTS = {"plumb_bob": (4, 5), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
+# What drivers and calibration tools call OpenCV's two lens models. RealSense's own ROS driver publishes all three
+# of its Brown-Conrady variants as plumb_bob.
+_PINHOLE_NAMES = (
+    "plumb_bob",
+    "rational_polynomial",
+    "radtan",
+    "brown_conrady",
+    "modified_brown_conrady",
+    "inverse_brown_conrady",
+)
+_FISHEYE_NAMES = ("equidistant", "fisheye", "kannala_brandt", "kannala_brandt4")
+# ROS's name for each, by the number of coefficients.
+_PINHOLE_MODELS = {5: "plumb_bob", **dict.fromkeys((8, 12, 14), "rational_polynomial")}
+_FISHEYE_MODELS = {4: "equidistant"}
 
 
 def checked_camera_matrix(camera_matrix: ArrayLike) -> np.ndarray:
@@ -21,6 +34,22 @@ def checked_camera_matrix(camera_matrix: ArrayLike) -> np.ndarray:
             f"not {matrix.tolist()}. Calibrate the camera."
         )
     return matrix
+
+
+def _standard_lens(model: str, coefficients: np.ndarray) -> tuple[str, np.ndarray]:
+    """The model under ROS's name, without the zeros that a driver padded its coefficients with."""
+    name = model.lower().replace(" ", "_").replace("-", "_")
+    if name not in _FISHEYE_NAMES and not coefficients.any():
+        return "plumb_bob", np.zeros(5)
+    models = _FISHEYE_MODELS if name in _FISHEYE_NAMES else _PINHOLE_MODELS if name in _PINHOLE_NAMES else {}
+    if len(coefficients) >= 4 and np.isfinite(coefficients).all():
+        for count, standard in models.items():
+            if not coefficients[count:].any():
+                return standard, np.append(coefficients, np.zeros(count))[:count]
+    raise ValueError(
+        f"distortion {model!r} with coefficients {coefficients.tolist()} is not supported. "
+        "Use plumb_bob (5), rational_polynomial (8) or equidistant (4)."
+    )
 
 
 class Camera:
@@ -42,20 +71,14 @@ class Camera:
     ) -> None:
         self.matrix = checked_camera_matrix(camera_matrix).copy()
         self.width, self.height = int(width), int(height)
-        self.distortion = np.array(() if distortion is None else distortion, float).ravel()
-        self.distortion_model = distortion_model
+        coefficients = np.array(() if distortion is None else distortion, float).ravel()
+        self.distortion_model, self.distortion = _standard_lens(distortion_model, coefficients)
         self.rectification, self.position = checked_pose(rectification, position)
         self._is_turned = not _close(self.rectification, np.eye(3), 0, 1e-6)
         if min(self.width, self.height) < 1 or self.width * self.height > MAX_PIXELS:
             raise ValueError(f"the camera is {width}×{height}; frames may have 1 to {MAX_PIXELS:,} pixels.")
         # An equidistant lens is not a pinhole even where all its coefficients are zero.
-        self.is_distorted = bool(self.distortion.any()) or distortion_model == "equidistant"
-        counts = _COEFFICIENT_COUNTS.get(distortion_model, ())
-        if self.is_distorted and not (len(self.distortion) in counts and np.isfinite(self.distortion).all()):
-            raise ValueError(
-                f"distortion {distortion_model!r} with coefficients {self.distortion.tolist()} is not supported. "
-                "Use plumb_bob (5), rational_polynomial (8) or equidistant (4)."
-            )
+        self.is_distorted = bool(self.distortion.any()) or self.distortion_model == "equidistant"
 
     @property
     def projection(self) -> np.ndarray:
@@ -77,9 +100,9 @@ class Camera:
         """Whether the two are the same camera, up to the rounding in a calibration file."""
         if (self.width, self.height, self.is_distorted) != (other.width, other.height, other.is_distorted):
             return False
-        same_lens = not self.is_distorted or (
-            (self.distortion_model, len(self.distortion)) == (other.distortion_model, len(other.distortion))
-            and _close(self.distortion, other.distortion, 1e-3, 1e-4)
+        # Each model has its own number of coefficients.
+        same_lens = len(self.distortion) == len(other.distortion) and _close(
+            self.distortion, other.distortion, 1e-3, 1e-4
         )
         same_place = _close(self.rectification, other.rectification, 0, 2e-4) and _close(
             self.position, other.position, 0, 2e-4
@@ -101,9 +124,9 @@ class Camera:
     @cached_property
     def _maps(self) -> tuple[np.ndarray, np.ndarray]:
         lens = cv2.fisheye if self.distortion_model == "equidistant" else cv2
-        size, distortion = (self.width, self.height), self.distortion if self.is_distorted else np.zeros(5)
+        size = self.width, self.height
         return lens.initUndistortRectifyMap(
-            self.matrix, distortion, self.rectification.T.copy(), self.matrix, size, cv2.CV_32FC1
+            self.matrix, self.distortion, self.rectification.T.copy(), self.matrix, size, cv2.CV_32FC1
         )
 
 

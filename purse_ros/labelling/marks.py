@@ -107,11 +107,10 @@ def _meeting(sightings: PointSightings) -> np.ndarray:
 def _ideal(camera: Camera, pixel: np.ndarray) -> np.ndarray:
     """Where `camera.undistort` takes a pixel."""
     lens = cv2.fisheye if camera.distortion_model == "equidistant" else cv2
-    distortion = camera.distortion if camera.is_distorted else np.zeros(5)
     turn, until = camera.rectification.T.copy(), (cv2.TERM_CRITERIA_COUNT, 100, 0)
     undistort = getattr(lens, "undistortPointsIter", lens.undistortPoints)  # One function since OpenCV 5.
     return undistort(
-        pixel.reshape(1, 1, 2), camera.matrix, distortion, R=turn, P=camera.matrix, criteria=until
+        pixel.reshape(1, 1, 2), camera.matrix, camera.distortion, R=turn, P=camera.matrix, criteria=until
     ).ravel()
 
 

@@ -157,7 +157,7 @@ def camera_message(camera: Camera, header: Header) -> CameraInfo:
         height=camera.height,
         width=camera.width,
         distortion_model=camera.distortion_model,
-        d=floats(camera.distortion if len(camera.distortion) else np.zeros(5)),
+        d=floats(camera.distortion),
         k=camera.matrix.flatten(),
         r=camera.rectification.flatten(),
         p=camera.projection.flatten(),

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from purse_ros.datasets.bags.replay_metadata import METADATA_TOPIC
-from purse_ros.datasets.bags.storage import Storage
+from purse_ros.datasets.bags.storage import Storage, listing
 from purse_ros.datasets.bags.transforms import TransformTree
 from purse_ros.datasets.message_codec import nanoseconds, xyz_xyzw
 from purse_ros.datasets.options import DatasetOptions
-from purse_ros.frames import decode_camera, is_rectified
+from purse_ros.frames import decode_camera, is_depth, is_rectified
 from purse_ros.geometry import Camera
 from purse_ros.support.progress import progress
 
@@ -48,9 +48,10 @@ class BagIndex:
     ) -> None:
         scored = options.answers is not None
         self.answers = storage.choose((ANSWERS,), options.answers or "", "--purses") if scored else ""
-        self.has_images = not scored or bool(options.image or storage.topics_of(*IMAGES))
-        self.topic = storage.choose(IMAGES, options.image, "--image") if self.has_images else self.answers
-        beside = storage.find(self.topic.removesuffix("/compressed").rpartition("/")[0] + "/camera_info")
+        pictures = [options.image] if options.image else _picture_topics(storage)
+        self.has_images = not scored or bool(pictures)
+        self.topic = _choose_picture(storage, pictures) if self.has_images else self.answers
+        beside = _info_beside(storage, self.topic)
         self.info = storage.choose((INFO,), options.camera_info or beside or "", "--camera-info")
         start, stop = (storage.start + int(seconds * 1e9) for seconds in options.span or (0, 0))
         self.window = (start, stop) if options.span else (0, 2**63 - 1)
@@ -139,6 +140,31 @@ class BagIndex:
                 f"If they are one camera, give --camera-info {self.info}."
             )
         return min(own or infos, default="")
+
+
+def _picture_topics(storage: Storage) -> list[str]:
+    """The image topics, apart from those of depth."""
+    firsts = storage.first_messages(storage.topics_of(*IMAGES))
+    return [topic for topic, image in firsts.items() if not is_depth(topic, image)]
+
+
+def _choose_picture(storage: Storage, pictures: list[str]) -> str:
+    if len(pictures) > 1:
+        raise ValueError(
+            f"{storage.path} has several image topics. Choose one with --image: {listing(pictures)}."
+        )
+    if not pictures and (depths := storage.topics_of(*IMAGES)):
+        raise ValueError(
+            f"{storage.path} has only depth images, on {listing(depths)}. Record the colour ones too."
+        )
+    return storage.choose(IMAGES, min(pictures, default=""), "--image")
+
+
+def _info_beside(storage: Storage, topic: str) -> str | None:
+    """By ROS's naming, or by that of the RealSense Viewer's recordings."""
+    namespace = topic.removesuffix("/compressed").rpartition("/")[0]
+    viewers = namespace.removesuffix("/image") + "/info/camera_info"
+    return storage.find(f"{namespace}/camera_info") or storage.find(viewers)
 
 
 def _rows(body: Any) -> list[tuple[float, ...]]:

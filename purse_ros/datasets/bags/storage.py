@@ -74,6 +74,15 @@ class Storage:
         """The topic of that name, with or without its first slash."""
         return next((topic for topic in self.types if topic.lstrip("/") == name.lstrip("/")), None)
 
+    def first_messages(self, topics: Collection[str]) -> dict[str, Any]:
+        """The body of each topic's first message."""
+        found: dict[str, Any] = {}
+        for topic, _, body in self.messages(topics):
+            found.setdefault(topic, body)
+            if len(found) == len(topics):
+                break
+        return found
+
     def choose(self, kinds: tuple[str, ...], named: str, option: str) -> str:
         """The named topic, or else the only one of those types."""
         fitting, what = self.topics_of(*kinds), " or ".join(kind.rpartition("/")[2] for kind in kinds)

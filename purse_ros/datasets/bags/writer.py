@@ -6,7 +6,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
@@ -95,7 +94,7 @@ def pose(value: Pose) -> Any:
 
 
 def _camera_info(camera: Camera, head: Any) -> Any:
-    lens = camera.distortion_model, camera.distortion if len(camera.distortion) else np.zeros(5)
+    lens = camera.distortion_model, camera.distortion
     matrices = (each.flatten() for each in (camera.matrix, camera.rectification, camera.projection))
     whole = message("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
     return message("sensor_msgs/CameraInfo", head, camera.height, camera.width, *lens, *matrices, 0, 0, whole)
