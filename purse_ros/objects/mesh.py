@@ -9,6 +9,9 @@ from scipy.sparse import csr_array
 
 TEXTURE_SIZE = 256
 _CREASE = np.cos(np.radians(35))
+_FLAT_CELLS = 4  # the least area of a flat face that simplification keeps flat, in cells of its grid
+_PLANE_TOLERANCE = 0.002  # of a normal, and of a plane's offset over the diagonal
+_SHADES = 4  # steps of each colour channel that stay apart on a flat face
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,18 +37,17 @@ class Mesh:
     @classmethod
     def join(cls, parts: list["Mesh"]) -> "Mesh":
         first_vertices = np.cumsum([0] + [len(part.vertices) for part in parts]).tolist()
-        first_textures = np.cumsum([0] + [len(part.textures) for part in parts]).tolist()
-        parts = [
-            replace(
-                part,
-                faces=part.faces + vertex,
-                face_textures=np.where(
-                    part.face_textures < 0, part.face_textures, part.face_textures + texture
-                ),
-            )
-            for part, vertex, texture in zip(parts, first_vertices, first_textures, strict=False)
-        ]
-        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in cls.__annotations__))
+        numbers: dict[bytes, int] = {}  # Parts often share a texture, which is kept once.
+        shifted = []
+        for part, first in zip(parts, first_vertices, strict=False):
+            own = [numbers.setdefault(texture.tobytes(), len(numbers)) for texture in part.textures]
+            face_textures = np.array([*own, -1], np.int32)[part.face_textures]
+            shifted.append((part.vertices, part.faces + first, part.colors, part.uv, face_textures))
+        vertices, faces, colors, uv, face_textures = map(np.concatenate, zip(*shifted, strict=True))
+        textures = np.frombuffer(bytearray().join(numbers), np.uint8).reshape(
+            -1, TEXTURE_SIZE, TEXTURE_SIZE, 3
+        )
+        return cls(vertices, faces, colors, uv, face_textures, textures)
 
     def textured(self, uv: np.ndarray, texture: np.ndarray) -> "Mesh":
         return replace(
@@ -67,6 +69,16 @@ class Mesh:
     @cached_property
     def has_colors(self) -> bool:
         return not np.isnan(self.colors).any()
+
+    @cached_property
+    def face_areas(self) -> np.ndarray:
+        return np.linalg.norm(self._area_vectors, axis=1)
+
+    @property
+    def _area_vectors(self) -> np.ndarray:
+        """(F,3): each face's normal, times its area."""
+        a, b, c = self.vertices.astype(float)[self.faces].swapaxes(0, 1)
+        return np.cross(b - a, c - a) / 2
 
     @cached_property
     def corner_normals(self) -> np.ndarray:
@@ -92,12 +104,19 @@ class Mesh:
         return self.simplified(64)
 
     def simplified(self, cells: int) -> "Mesh":
-        """Merge the vertices in each cell of a grid with `cells` along the diagonal, unless few would merge."""
+        """Merge the vertices in each cell of a grid with `cells` along the diagonal, unless few would merge.
+
+        Only vertices that lie on the same flat faces merge, so their mean stays on those faces.
+        """
         if len(self.faces) < 2 * cells**2:
             return self
-        cell = _group(np.floor((self.vertices - self.bounds[0]) * (cells / self.diagonal)))
-        # Vertices across a texture seam move together, but keep their own texture coordinates.
-        merged = _group(np.column_stack([cell, np.floor(self.uv * cells)]))
+        planes = self._planes_at_vertices(_FLAT_CELLS * (self.diagonal / cells) ** 2)
+        grid = np.floor((self.vertices - self.bounds[0]) * (cells / self.diagonal))
+        cell = _group(np.column_stack([grid, planes]))
+        # Vertices across a texture seam move together, but keep their own texture coordinates. On a flat face
+        # they also keep their colours, or a neighbour's would spread over its long triangles.
+        shades = np.rint(np.nan_to_num(self.colors, nan=-1) * _SHADES) * (planes > 0)[:, None]
+        merged = _group(np.column_stack([cell, np.floor(self.uv * cells), shades]))
         corners = cell[self.faces]
         keep = (corners != np.roll(corners, 1, axis=1)).all(axis=1)
         return Mesh(
@@ -108,6 +127,21 @@ class Mesh:
             self.face_textures[keep],
             self.textures,
         )
+
+    def _planes_at_vertices(self, least_area: float) -> np.ndarray:
+        """(V,): a number for each set of flat faces of at least this area that meet at a vertex; 0 for none."""
+        normals = self._area_vectors / (self.face_areas[:, None] + 1e-30)
+        offsets = (normals * (self.vertices[self.faces[:, 0]] - self.bounds[0])).sum(axis=1) / self.diagonal
+        plane = _group(np.rint(np.column_stack([normals, offsets]) / _PLANE_TOLERANCE))
+        is_large = np.bincount(plane, self.face_areas)[plane] >= least_area
+        position = _group(self.vertices)
+        touching = np.column_stack([position[self.faces[is_large]].ravel(), plane[is_large].repeat(3)])
+        # A sum of random numbers, one for each plane, tells one set of planes from another.
+        tags = np.random.default_rng(0).integers(1, 2**40, plane.max() + 1)
+        sums = np.zeros(position.max() + 1, np.int64)
+        at, planes = np.unique(touching, axis=0).T
+        np.add.at(sums, at, tags[planes])
+        return sums[position]
 
 
 def pack_meshes(meshes: list[Mesh]) -> bytes:
@@ -128,7 +162,11 @@ def unpack_meshes(data: bytes) -> list[Mesh]:
 
 
 def _group(keys: np.ndarray) -> np.ndarray:
-    return np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+    """Number the distinct rows in sorted order, as `np.unique` does more slowly."""
+    order = np.lexsort(keys.T[::-1])
+    rows, groups = keys[order], np.zeros(len(keys), int)
+    groups[order[1:]] = np.cumsum((rows[1:] != rows[:-1]).any(axis=1))
+    return groups
 
 
 def _means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
