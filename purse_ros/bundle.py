@@ -1,6 +1,7 @@
 """A bundle on disk: the manifest, and the networks and meshes that it names. `docs/formats.md` describes them."""
 
 import hashlib
+import shlex
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -13,10 +14,12 @@ from purse_ros.upgrades import MANIFEST_UPGRADES
 
 FORMAT_VERSION = 4
 MANIFEST = "manifest.json"
+JOB_FILE = "job.json"  # in the folder of a training run
 WEIGHTS, MATCHER, MESHES = "weights.safetensors", "matcher.safetensors", "meshes.safetensors"
 DETECT, READ, MATCH = "detect", "read", "match"  # the graphs: detector, keypoint network, matcher
 INT8_FILES = {name: f"{name}.int8.onnx" for name in (DETECT, READ, MATCH)}
 DEMO_BUNDLE = Path(__file__).parent / "demo_bundle"
+_TRAINING, _BAG_SUFFIXES = ".training", (".mcap", ".db3", ".bag", ".zstd")
 _REMEDY = "Copy the whole bundle again, or make one with `purse train`."
 
 
@@ -63,6 +66,7 @@ class Bundle:
 
     @classmethod
     def load(cls, folder: Path) -> "Bundle":
+        check_is_bundle(folder)
         with reading_json(folder / MANIFEST, _REMEDY) as stored:
             manifest = upgraded(stored, MANIFEST_UPGRADES, FORMAT_VERSION)
             files = {name: (folder / Path(name).name).read_bytes() for name in manifest["sha256"]}
@@ -78,6 +82,36 @@ class Bundle:
                 manifest["onnx"] and OnnxSettings(**manifest["onnx"]),
                 checksum(stored),
             )
+
+
+def check_is_bundle(folder: Path) -> None:
+    """Name what was given instead, if it is something that is often taken for a bundle."""
+    if (folder / MANIFEST).exists():
+        return
+    out = folder.with_suffix("") if folder.suffix == _TRAINING else folder
+    if (training_folder(out) / JOB_FILE).exists():
+        if (out / MANIFEST).exists():
+            raise ValueError(
+                f"{folder} is the state of a training run. Give the bundle that it wrote, {out}."
+            )
+        raise ValueError(
+            f"the training of {out} has not finished, or its bundle was moved away. Wait for it, or if it has "
+            f"stopped, go on with: purse train --out {shlex.quote(str(out))} --resume"
+        )
+    remedy = "Give the folder that `purse train` or `purse adopt` wrote, and any DATA after it."
+    if any(
+        path.suffix in _BAG_SUFFIXES or path.name == "metadata.yaml" for path in (folder, *folder.glob("*"))
+    ):
+        raise ValueError(f"{folder} is a bag, not a bundle. {remedy}")
+    if any(any(folder.glob(f"{'*/' * depth}scene_camera*.json")) for depth in range(3)):
+        raise ValueError(f"{folder} is a BOP data set, not a bundle. {remedy}")
+    if folder.is_file():
+        raise ValueError(f"{folder} is a file, not a bundle. {remedy}")
+
+
+def training_folder(out: Path) -> Path:
+    """Where `purse train` keeps the run that writes the bundle `out`."""
+    return Path(f"{out}{_TRAINING}")
 
 
 def onnx_file(index: int) -> str:
