@@ -44,7 +44,9 @@ def run(args: argparse.Namespace) -> None:
     from purse_ros.training.objects import read_objects
 
     check_unused(args.out)
-    models, _ = read_objects(args.meshes, args.units, args.names, args.symmetry, args.keypoints)
+    models = read_objects(
+        args.meshes, args.units, args.names, args.symmetry, args.keypoints, not args.no_colors
+    ).models
     feeding = OnnxSettings(args.mean, args.std, args.bgr, args.logits)
     adopt(models, args.onnx, feeding, args.padding, args.detector and bundle_folder(args.detector)).save(
         args.out

@@ -14,12 +14,37 @@ if TYPE_CHECKING:
 _DEFAULT_STEPS = 6000
 
 
+def add_units(parser: Any) -> None:
+    parser.add_argument(
+        "--units",
+        choices=("m", "cm", "mm", "in"),
+        help="for PLY, OBJ and STL files, which do not state theirs",
+    )
+
+
+def add_up_axis(parser: Any) -> None:
+    parser.add_argument(
+        "--up-axis",
+        choices=("x", "y", "z", "-x", "-y", "-z"),
+        help="the axis that points up when an object stands, such as --up-axis=-z (default: the file's, or z)",
+    )
+
+
 def add_objects(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
-        "meshes", metavar="MESH", nargs="*", type=Path, help="PLY, OBJ, GLB or STL files, or a folder of them"
+        "meshes",
+        metavar="MESH",
+        nargs="*",
+        type=Path,
+        help="PLY, OBJ, STL, glTF, COLLADA, STEP or 3MF files, or a folder of them; package:// paths too",
     )
-    add("--units", choices=("m", "cm", "mm", "in"), help="the meshes' units (a BOP models folder is in mm)")
+    add_units(parser)
+    add(
+        "--no-colors",
+        action="store_true",
+        help="the files' colours are not the objects': take them to have any",
+    )
     add("--names", nargs="+", help="a name for each mesh, in order (default: the files' names)")
     add(
         "--symmetry",
@@ -52,7 +77,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--out", required=True, type=Path, help="the bundle to write; the run's state is kept in OUT.training"
     )
-    add("--upright", action="store_true", help="the objects mostly stand with +z up, and are seen from above")
+    add("--upright", action="store_true", help="the objects mostly stand upright, and are seen from above")
+    add_up_axis(parser)
     add("--backgrounds", type=Path, help="a folder of photographs (default: random paintings)")
     add("--distractors", nargs="+", type=Path, default=[], metavar="MESH", help="other meshes, for clutter")
     add("--keypoints", type=between(4, 64), default=16, help="for each object (default: %(default)s)")
@@ -93,20 +119,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from purse_ros.bundle import training_folder
     from purse_ros.networks.engines.engine import choose_device
     from purse_ros.training.job import TrainingJob
     from purse_ros.training.loop import train
 
     out = args.out.resolve()
-    state = out.with_name(f"{out.name}.training")
+    state = training_folder(out)
     resume = f"purse train --out {shlex.quote(str(args.out))} --resume"
     device = choose_device(args.device)
     check_unused(
         args.out, "To train it for longer, move it away and give more --steps." if args.resume else ""
     )
+    objects = (args.meshes, args.names, args.symmetry, args.no_colors)
     if not args.resume:
         _start(args, state, resume)
-    elif any((args.meshes, args.names, args.symmetry, args.upright, args.distractors, args.init, args.real)):
+    elif any((*objects, args.upright, args.up_axis, args.distractors, args.init, args.real)):
         raise ValueError(f"a resumed run keeps its objects and scenes. Run `{resume}`.")
     job = TrainingJob.load(state)
     if args.resume and (changes := _changes(args)):
@@ -123,9 +151,9 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _start(args: argparse.Namespace, state: Path, resume: str) -> None:
-    from purse_ros.bundle import bundle_folder
+    from purse_ros.bundle import JOB_FILE, bundle_folder, check_is_bundle
     from purse_ros.settings import NetworkSettings
-    from purse_ros.training.job import JOB_FILE, TrainingJob
+    from purse_ros.training.job import TrainingJob
     from purse_ros.training.loop import start
     from purse_ros.training.objects import read_distractors, read_objects
 
@@ -133,12 +161,22 @@ def _start(args: argparse.Namespace, state: Path, resume: str) -> None:
         raise ValueError(f"{state} holds a run already. Go on with `{resume}`, or remove that folder.")
     if not args.meshes:
         raise ValueError("give the meshes to train on, or --resume.")
-    models, meshes = read_objects(args.meshes, args.units, args.names, args.symmetry, args.keypoints)
+    if args.up_axis and not args.upright:
+        raise ValueError("--up-axis says how upright objects stand. Add --upright, or drop it.")
+    if initial := args.init and bundle_folder(args.init):
+        check_is_bundle(initial)
+    models, meshes, up_axes = read_objects(
+        args.meshes, args.units, args.names, args.symmetry, args.keypoints, not args.no_colors
+    )
+    up_axes = tuple(args.up_axis or axis for axis in up_axes)
     print_objects(models)
+    for model, axis in zip(models, up_axes, strict=True):
+        if args.upright:
+            print(f"{model.name} stands with its {axis} axis up. --up-axis chooses another.")
     meshes += read_distractors(args.distractors, args.units)
     job = TrainingJob(models, meshes, None, args.upright, _DEFAULT_STEPS, 0, args.seed, NetworkSettings())
-    job = replace(job, real=args.real and args.real.resolve(), **_changes(args))
-    start(job, state, args.init and bundle_folder(args.init))
+    job = replace(job, real=args.real and args.real.resolve(), up_axes=up_axes, **_changes(args))
+    start(job, state, initial)
 
 
 def _changes(args: argparse.Namespace) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from purse_ros.bundle import MESHES
+from purse_ros.bundle import JOB_FILE, MESHES
 from purse_ros.datasets.bop import BopFolder
 from purse_ros.objects.mesh import Mesh, pack_meshes, unpack_meshes
 from purse_ros.objects.model import ObjectModel
@@ -14,8 +14,6 @@ from purse_ros.support.files import reading_json, write_json, write_whole
 from purse_ros.training.backgrounds import paintings, read_photos
 from purse_ros.training.real_frames import RealFrames
 from purse_ros.training.scenes import Stage
-
-JOB_FILE = "job.json"
 
 
 @dataclass(frozen=True)
@@ -31,12 +29,13 @@ class TrainingJob:
     real: Path | None = None  # a BOP split to fine-tune on
     trained_frames: tuple[str, ...] = ()  # the digests of its frames, and of those that the first weights saw
     detector_steps: int = 0  # With any, the detector is made anew from the keypoint network.
+    up_axes: tuple[str, ...] = ()  # for each model; with none, +z is up
 
     def stage(self) -> Stage:
         photos = read_photos(self.backgrounds) if self.backgrounds else []
         pictures = photos + paintings(len(photos) // 5 if photos else 100, np.random.default_rng(self.seed))
         count = len(self.models)
-        return Stage(self.meshes[:count], self.meshes[count:], pictures, self.upright)
+        return Stage(self.meshes[:count], self.meshes[count:], pictures, self.upright, self.up_axes)
 
     def real_frames(self) -> RealFrames | None:
         return RealFrames(BopFolder(self.real), self.models, self.meshes) if self.real else None
@@ -49,6 +48,7 @@ class TrainingJob:
             "real": self.real and str(self.real),
             "trained_frames": self.trained_frames,
             "upright": self.upright,
+            "up_axes": self.up_axes,
             "steps": self.steps,
             "detector_steps": self.detector_steps,
             "matcher_steps": self.matcher_steps,
@@ -74,5 +74,6 @@ class TrainingJob:
                 NetworkSettings(**job["network"]),
                 job["real"] and Path(job["real"]),
                 tuple(job["trained_frames"]),
-                job.get("detector_steps", 0),  # Older runs do not store it.
+                job.get("detector_steps", 0),  # Older runs store neither of these.
+                tuple(job.get("up_axes", ())),
             )

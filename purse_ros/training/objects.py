@@ -6,26 +6,42 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+from purse_ros.bundle import MANIFEST
 from purse_ros.objects.mesh import Mesh
 from purse_ros.objects.model import ObjectModel
 from purse_ros.objects.symmetry import Symmetry
 from purse_ros.support.files import reading_json
 from purse_ros.training.keypoint_files import read_keypoints
-from purse_ros.training.mesh_files import METRES_PER_UNIT, SUFFIXES, read_mesh
+from purse_ros.training.mesh_files import SUFFIXES, MeshFile, read_mesh
 from purse_ros.training.object_model import describe
+from purse_ros.training.package_paths import resolve_package
 from purse_ros.training.symmetries import Shape, from_bop, parse_declarations
+from purse_ros.training.up_axes import DEFAULT_UP_AXIS
 
 MAX_OBJECTS = 64
-_DETAIL = 100  # cells along the diagonal: about a pixel of a crop
+TRAINING_DETAIL = 100  # cells along the diagonal: about a pixel of a crop
 
 
 @dataclass(frozen=True)
 class MeshSource:
     path: Path
-    units: str
+    units: str | None
     bop_id: int | None = None
     symmetry: Symmetry | None = None
+
+    def read(self) -> MeshFile:
+        file = read_mesh(self.path, self.units)
+        for warning in file.warnings:
+            print(f"Warning: {warning}", file=sys.stderr)
+        return file
+
+
+class Objects(NamedTuple):
+    models: tuple[ObjectModel, ...]
+    meshes: list[Mesh]  # as training draws them
+    up_axes: tuple[str, ...]
 
 
 def read_objects(
@@ -34,12 +50,13 @@ def read_objects(
     names: list[str] | None,
     declared: list[str],
     keypoints: int | list[Path],
-) -> tuple[tuple[ObjectModel, ...], list[Mesh]]:
+    keep_colors: bool = True,
+) -> Objects:
     """`declared` holds symmetries as NAME=AXIS:ORDER, such as `mug=z:inf`.
 
     `keypoints` is how many to choose, or a file of them for each mesh.
     """
-    sources = list(_sources(paths, units))
+    sources = list(mesh_sources(paths, units))
     if not sources:
         raise ValueError("give a mesh for each object.")
     if not isinstance(keypoints, int) and len(keypoints) != len(sources):
@@ -52,14 +69,15 @@ def read_objects(
     if len(names) != len(sources) or len(set(names)) != len(names) or not all(names):
         raise ValueError(f"{len(sources)} meshes need as many different names, not {names}. Give --names.")
     turns = parse_declarations(declared, names)
-    ids = [source.bop_id or number for number, source in enumerate(sources, 1)]
+    ids = [number if source.bop_id is None else source.bop_id for number, source in enumerate(sources, 1)]
     if len(set(ids)) != len(ids):
         raise ValueError(
             f"the meshes' BOP ids {ids} are not all different. Rename the files obj_000001 and so on."
         )
-    models, meshes = [], []
+    models, meshes, up_axes = [], [], []
     for index, (name, bop_id, source) in enumerate(zip(names, ids, sources, strict=True)):
-        mesh = read_mesh(source.path, source.units)
+        file = source.read()
+        mesh = file.mesh if keep_colors else Mesh.plain(file.mesh.vertices, file.mesh.faces)
         shape = Shape(name, mesh)
         symmetry = shape.declared(turns[name]) if turns[name] else source.symmetry or Symmetry()
         if missing := shape.undeclared(symmetry):
@@ -70,25 +88,35 @@ def read_objects(
                 file=sys.stderr,
             )
         points = (
-            keypoints if isinstance(keypoints, int) else read_keypoints(keypoints[index], source.units, mesh)
+            keypoints if isinstance(keypoints, int) else read_keypoints(keypoints[index], file.units, mesh)
         )
         models.append(describe(name, bop_id, mesh, symmetry, points))
-        meshes.append(mesh.simplified(_DETAIL))
-    return tuple(models), meshes
+        meshes.append(mesh.simplified(TRAINING_DETAIL))
+        up_axes.append(file.up_axis or DEFAULT_UP_AXIS)
+    return Objects(tuple(models), meshes, tuple(up_axes))
 
 
 def read_distractors(paths: list[Path], units: str | None) -> list[Mesh]:
-    return [read_mesh(source.path, source.units).coarse for source in _sources(paths, units)]
+    return [source.read().mesh.coarse for source in mesh_sources(paths, units)]
 
 
-def _sources(paths: list[Path], units: str | None) -> Iterator[MeshSource]:
-    for path in paths:
+def names_meshes(path: Path) -> bool:
+    """Whether a user who gives this path means a mesh or a folder of them, rather than a bundle."""
+    path = resolve_package(path)
+    if path.is_dir():
+        return bool(_meshes_in(path)) and not (path / MANIFEST).exists()
+    return path.suffix.lower() in SUFFIXES
+
+
+def _meshes_in(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.glob("[!.]*") if file.suffix.lower() in SUFFIXES)
+
+
+def mesh_sources(paths: list[Path], units: str | None) -> Iterator[MeshSource]:
+    for path in map(resolve_package, paths):
         if not path.exists():
             raise ValueError(f"{path} does not exist. Give a mesh file, or a folder of them.")
-        folder = path if path.is_dir() else path.parent
-        files = (
-            sorted(f for f in path.glob("[!.]*") if f.suffix.lower() in SUFFIXES) if path.is_dir() else [path]
-        )
+        folder, files = (path, _meshes_in(path)) if path.is_dir() else (path.parent, [path])
         if not files:
             raise ValueError(
                 f"{path} holds no mesh ({', '.join(SUFFIXES)}). For BOP, give the `models` folder."
@@ -100,9 +128,5 @@ def _sources(paths: list[Path], units: str | None) -> Iterator[MeshSource]:
                 with reading_json(folder / "models_info.json", "Restore it from the data set.") as info:
                     symmetry = from_bop(info[str(bop_id)])
                 yield MeshSource(file, "mm", bop_id, symmetry)
-            elif units is None:
-                raise ValueError(
-                    f"{file} does not state its units. Give --units {'|'.join(METRES_PER_UNIT)}."
-                )
             else:
                 yield MeshSource(file, units, bop_id)

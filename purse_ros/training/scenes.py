@@ -11,6 +11,7 @@ from purse_ros.objects.mesh import TEXTURE_SIZE, Mesh
 from purse_ros.objects.renderer import Canvas, Finish, Lighting, surface_colors
 from purse_ros.training.backgrounds import paint_print, paint_shape, random_color, random_patch
 from purse_ros.training.shapes import SOLIDS, gadget
+from purse_ros.training.up_axes import DEFAULT_UP_AXIS, standing_rotation
 
 CLUTTER = -1
 
@@ -38,10 +39,15 @@ class Scene:
 
 
 class Stage:
-    """Everything that scenes are made of. `upright` objects mostly stand on the table with +z up."""
+    """Everything that scenes are made of. `upright` objects mostly stand on the table with their up axes up."""
 
     def __init__(
-        self, objects: list[Mesh], distractors: list[Mesh], pictures: list[np.ndarray], upright: bool
+        self,
+        objects: list[Mesh],
+        distractors: list[Mesh],
+        pictures: list[np.ndarray],
+        upright: bool,
+        up_axes: tuple[str, ...] = (),
     ) -> None:
         self.objects, self._distractors, self.pictures, self._upright = (
             objects,
@@ -49,6 +55,7 @@ class Stage:
             pictures,
             upright,
         )
+        self._standing = [standing_rotation(axis) for axis in up_axes or [DEFAULT_UP_AXIS] * len(objects)]
         rng = np.random.default_rng(0)
         self._gadgets = [gadget(rng) for _ in range(400)]
         self._printed = [
@@ -128,7 +135,8 @@ class Stage:
     def _object(self, index: int, rng: np.random.Generator) -> tuple[Mesh, np.ndarray, Finish]:
         mesh = self.objects[index]
         gain = np.exp(rng.normal(0, 0.09) + rng.normal(0, 0.03, 3)) if mesh.has_colors else random_color(rng)
-        return mesh, random_attitude(self._upright, rng), _finish(gain, rng.normal(0.005, 0.008, 3), rng)
+        attitude = random_attitude(self._upright, rng) @ self._standing[index]
+        return mesh, attitude, _finish(gain, rng.normal(0.005, 0.008, 3), rng)
 
     def _clutter(
         self, size: float, mimic: int | None, rng: np.random.Generator

@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pytest
 import trimesh
+from mesh_samples import CASES, normals
 from PIL import Image
 from scipy.spatial import ConvexHull
 
@@ -10,10 +11,13 @@ from purse_ros.geometry.camera import project
 from purse_ros.networks.template import draw_template, shows_backs
 from purse_ros.objects.mesh import Mesh
 from purse_ros.objects.renderer import Canvas, Finish, Lighting
+from purse_ros.settings import NetworkSettings
 from purse_ros.training.demo_object import tugboat
+from purse_ros.training.job import TrainingJob
 from purse_ros.training.mesh_files import read_mesh
 from purse_ros.training.objects import read_objects
 from purse_ros.training.shapes import BALL
+from purse_ros.training.up_axes import standing_rotation
 
 MATRIX = np.array([[200.0, 0, 31.5], [0, 200, 31.5], [0, 0, 1]])
 QUADRANTS = np.array([[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [255, 255, 0]]], np.uint8)
@@ -83,15 +87,60 @@ def test_textures_are_the_right_way_up(square, form):
     if form == "windows obj":
         for path in (square, square.with_suffix(".mtl")):
             path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
-    _, image = render(read_mesh(square, "cm"))
+    _, image = render(read_mesh(square, "cm").mesh)
     np.testing.assert_allclose(image[22:43:20, 22:43:20], QUADRANTS / 255, atol=0.02)
 
 
-@pytest.mark.parametrize("name", ["square.mtl", "my print.png"])
-def test_a_missing_material_or_texture_is_named(square, name):
-    (square.parent / name).unlink()
-    with pytest.raises(ValueError, match=name):
+def test_a_missing_texture_is_named(square):
+    (square.parent / "my print.png").unlink()
+    with pytest.raises(ValueError, match=r"my print\.png"):
         read_mesh(square, "cm")
+
+
+def test_a_files_colours_can_be_set_aside(square):
+    (model,), (mesh,), _ = read_objects([square], "cm", None, [], 8, keep_colors=False)
+    assert (model.mesh.has_colors, mesh.has_colors, len(mesh.textures)) == (False, False, 0)
+
+
+def test_parts_that_share_a_texture_keep_one_copy(square):
+    printed = read_mesh(square, "cm").mesh
+    joined = Mesh.join([printed, Mesh.plain(BALL.vertices, BALL.faces[:1]), printed])
+    assert (len(joined.textures), joined.face_textures.tolist()) == (1, [0, 0, -1, 0, 0])
+
+
+def test_simplifying_keeps_a_thin_panels_faces_flat_and_its_colours_apart():
+    panel = trimesh.creation.box((0.2, 0.1, 0.002)).subdivide(iterations=6)
+    panel.unmerge_vertices()
+    colors = np.abs(panel.face_normals).repeat(3, axis=0)
+    turn = trimesh.transformations.euler_matrix(0.3, 0.5, 0.2)[:3, :3]
+    simple = Mesh.plain(panel.vertices @ turn.T, panel.faces, colors).medium
+    assert len(simple.faces) < len(panel.faces) / 4
+    facing = np.abs(normals(simple) @ turn)
+    assert np.average(facing.max(axis=1) > np.cos(np.radians(0.1)), weights=simple.face_areas) > 0.999
+    assert np.average(simple.colors[simple.faces].max(axis=2).min(axis=1), weights=simple.face_areas) > 0.999
+    assert simple.face_areas.sum() == pytest.approx(panel.area, rel=0.01)
+
+
+def test_a_bop_id_may_be_zero():
+    models = read_objects([CASES / "bop_id_zero/models"], None, None, [], 8).models
+    assert [model.bop_id for model in models] == [0, 1]
+
+
+@pytest.mark.parametrize("axis", ["x", "y", "z", "-x", "-y", "-z"])
+def test_standing_turns_the_up_axis_to_z_without_mirroring(axis):
+    up = np.eye(3)["xyz".index(axis[-1])] * (-1 if "-" in axis else 1)
+    np.testing.assert_array_equal(standing_rotation(axis) @ up, (0, 0, 1))
+    assert np.linalg.det(standing_rotation(axis)) == pytest.approx(1)
+
+
+def test_a_glb_keeps_its_frame_and_stands_on_its_y_axis_also_when_resumed(tmp_path):
+    trimesh.creation.box((0.02, 0.1, 0.04)).export(tmp_path / "tower.glb")
+    models, meshes, up_axes = read_objects([tmp_path / "tower.glb"], None, None, [], 8)
+    np.testing.assert_allclose(meshes[0].bounds[1], (0.01, 0.05, 0.02), atol=1e-6)
+    TrainingJob(models, meshes, None, True, 1, 0, 0, NetworkSettings(), up_axes=up_axes).save(tmp_path)
+    stage, rng = TrainingJob.load(tmp_path).stage(), np.random.default_rng(0)
+    scenes = [stage.arrange(0, [], 5, 1, rng) for _ in range(20)]
+    assert np.median([scene.items[0].pose[:3, 1] @ scene.up for scene in scenes]) == pytest.approx(1)
 
 
 def test_a_glb_keeps_its_nodes_transforms_and_colours(tmp_path):
@@ -101,7 +150,7 @@ def test_a_glb_keeps_its_nodes_transforms_and_colours(tmp_path):
         part.visual.vertex_colors = color
         scene.add_geometry(part, transform=trimesh.transformations.translation_matrix((x, 0, 0)))
     scene.export(tmp_path / "pair.glb")
-    _, image = render(read_mesh(tmp_path / "pair.glb", "m"))
+    _, image = render(read_mesh(tmp_path / "pair.glb", "m").mesh)
     np.testing.assert_allclose(image[32, [15, 48]], [[1, 0, 0], [0, 0, 1]], atol=1e-5)
 
 
@@ -129,7 +178,7 @@ def test_the_hull_encloses_the_mesh_closely(estimator):
 
 
 def test_declared_symmetries_make_a_group_about_the_objects_own_centre(box):
-    (model,), (mesh,) = read_objects([box], "mm", None, ["box=z:2", "box=x:2"], 8)
+    (model,), (mesh,), _ = read_objects([box], "mm", None, ["box=z:2", "box=x:2"], 8)
     assert len(model.symmetry.transforms) == 4
     assert not mesh.has_colors
     for transform in model.symmetry.transforms:
@@ -147,14 +196,14 @@ def test_a_wrong_symmetry_is_refused(box, text, cause):
 
 def test_every_turn_of_a_cylinder_gets_the_same_label(tmp_path):
     trimesh.creation.cylinder(0.03, 0.1).apply_translation((0.2, 0, 0)).export(tmp_path / "can.ply")
-    (model,), _ = read_objects([tmp_path / "can.ply"], "m", None, ["can=z:inf"], 8)
+    (model,), *_ = read_objects([tmp_path / "can.ply"], "m", None, ["can=z:inf"], 8)
     pose = trimesh.transformations.compose_matrix(angles=(1, 0.3, 2), translate=(0, 0, 0.6))
     labels = [model.symmetry.facing_copies(pose @ turn) for turn in model.symmetry.transforms[::17]]
     np.testing.assert_allclose(labels, [labels[0]] * len(labels), atol=1e-9)
 
 
 def test_a_bop_models_folder_brings_its_ids_units_and_symmetries(shared_data):
-    (duck, eggbox), _ = read_objects(
+    (duck, eggbox), *_ = read_objects(
         [shared_data / f"lmo/models/obj_{n:06}.ply" for n in (9, 10)], None, None, [], 8
     )
     assert (duck.bop_id, len(duck.symmetry.transforms), len(eggbox.symmetry.transforms)) == (9, 1, 2)
@@ -171,7 +220,7 @@ def test_an_undeclared_symmetry_is_noticed_and_the_advice_works(tmp_path, capsys
     mesh.export(tmp_path / "part.stl")
     read_objects([tmp_path / "part.stl"], "m", None, [], 8)
     advice = re.findall(r"--symmetry (\S+)", capsys.readouterr().err)
-    (model,), _ = read_objects([tmp_path / "part.stl"], "m", None, advice, 8)
+    (model,), *_ = read_objects([tmp_path / "part.stl"], "m", None, advice, 8)
     assert len(model.symmetry.transforms) == {"box": 4, "hexagon": 12}.get(shape, 240)
     assert capsys.readouterr().err == ""
 
