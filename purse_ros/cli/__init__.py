@@ -4,7 +4,7 @@ import argparse
 import importlib
 import sys
 
-VERBS = ("demo", "train", "adopt", "label", "calibrate", "evaluate", "replay", "benchmark")
+VERBS = ("demo", "info", "train", "adopt", "label", "calibrate", "evaluate", "replay", "benchmark")
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -48,13 +48,16 @@ def least_epsilon(count: int, delta: float | None) -> float:
     return math.ceil(least * scale) / scale
 
 
+def frames_needed(epsilon: float, delta: float | None) -> int:
+    """The fewest scores that give a threshold."""
+    if delta is None:
+        return math.ceil(1 / _exact(epsilon)) - 1
+    return math.ceil(math.log(delta) / math.log1p(-epsilon))
+
+
 def shortfall(count: int, epsilon: float, delta: float | None) -> str:
     """Say how many frames `epsilon` needs, and which epsilon `count` frames allow."""
-    needed = (
-        math.ceil(1 / _exact(epsilon)) - 1
-        if delta is None
-        else math.ceil(math.log(delta) / math.log1p(-epsilon))
-    )
+    needed = frames_needed(epsilon, delta)
     need = f"{'' if delta is None else f'with delta {delta:g} '}needs {needed}"
     least = least_epsilon(count, delta)
     return f"epsilon {epsilon:g} {need}. Add {needed - count} more" + (
