@@ -2,7 +2,7 @@
 
 import io
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import cv2
@@ -71,11 +71,9 @@ class Board:
         """The pose, with the covariance at `center` and the misfit in pixels. None unless it is pinned down."""
         camera = frame.camera
         grey = cv2.cvtColor(camera.undistort(frame.rgb), cv2.COLOR_RGB2GRAY)
-        corners, ids, _, _ = cv2.aruco.CharucoDetector(self._pattern).detectBoard(grey)
-        if ids is None or len(ids) < _LEAST_CORNERS or self._pattern.checkCharucoCornersCollinear(ids):
+        if not (corners := self._detect(grey)):
             return None
-        points = np.array(self._pattern.getChessboardCorners(), float)[ids.ravel().astype(int)]
-        pixels = corners.reshape(-1, 2).astype(float)
+        points, pixels = corners[0], corners[1] - self._corner_offset()
         if not (fit := fit_pose(points, pixels, np.tile(np.eye(2), (len(points), 1, 1)), camera.matrix)):
             return None
         errors = project(points, *fit.pose, camera.matrix) - pixels
@@ -85,6 +83,28 @@ class Board:
         if noise > _MOST_NOISE or covariance[:3, :3].trace() > _MOST_TILT_DEVIATION**2:
             return None
         return PoseFit(fit.pose.shifted(camera.position), covariance, noise)
+
+    def _detect(self, grey: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """The corners on the board (N,3), and where OpenCV finds them (N,2). None if they are too few."""
+        pixels, ids, _, _ = cv2.aruco.CharucoDetector(self._pattern).detectBoard(grey)
+        if ids is None or len(ids) < _LEAST_CORNERS or self._pattern.checkCharucoCornersCollinear(ids):
+            return None
+        points = np.array(self._pattern.getChessboardCorners(), float)[ids.ravel().astype(int)]
+        return points, pixels.reshape(-1, 2).astype(float)
+
+    @staticmethod
+    @cache
+    def _corner_offset() -> float:
+        """How far this OpenCV puts corners right of and below the truth: half a pixel in 4.11, and none in 5.
+
+        It is measured on a drawn board, whose corners lie exactly between pixels.
+        """
+        board, square = Board(5, 5, 1.0, 0.75), 56
+        corners = board._detect(np.pad(board.picture(square), square, constant_values=255))
+        assert corners
+        points, pixels = corners
+        truth = (points[:, :2] + 1) * square - 0.5
+        return round(2 * float(np.median(pixels - truth))) / 2
 
 
 def lever(arm: np.ndarray) -> np.ndarray:

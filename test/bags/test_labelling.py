@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from cv2 import projectPoints
 from recordings import (
+    BOARD,
     BOARD_OPTIONS,
     CAMERA,
     PERIOD,
@@ -20,10 +21,11 @@ from recordings import (
 
 from purse_ros.cli import main
 from purse_ros.datasets.bags.writer import FRAME_ID
+from purse_ros.datasets.frame import Frame
 from purse_ros.datasets.labels_file import labels_path
 from purse_ros.datasets.options import DatasetOptions
 from purse_ros.datasets.sources import open_data
-from purse_ros.geometry import Pose
+from purse_ros.geometry import Camera, Pose
 from purse_ros.labelling.fitting import ViewEstimate, fit_views
 from purse_ros.labelling.multi_view import projection
 
@@ -142,6 +144,14 @@ def test_labels_are_never_replaced_unasked(bag, capsys):
     assert label(bag, "--fixed-frame", "base") == 1
     assert "--replace" in capsys.readouterr().err
     assert labels_path(bag).read_bytes() == before
+
+
+def test_a_board_is_located_without_a_shift_of_half_a_pixel():
+    """Seen squarely, at 2 pixels a millimetre."""
+    grey = np.pad(BOARD.picture(70), 50, constant_values=255)
+    camera = Camera([[600, 0, 49.5], [0, 600, 49.5], [0, 0, 1]], *grey.shape[::-1])
+    fit = BOARD.locate(Frame(np.dstack([grey] * 3), camera, ()))
+    np.testing.assert_allclose(fit.pose.translation, [0, 0, 0.3], atol=2e-5)
 
 
 def test_the_board_prints_at_its_true_size_and_the_page_shows_the_frames(bag, tmp_path):
