@@ -4,30 +4,34 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
+from lifecycle_msgs.srv import ChangeState, GetState
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
+from rclpy.node import Node
 
 
 class ManagedNode(LifecycleNode):
     """`configure` and `activate` may raise. Their topics, services and timers go when they are undone."""
 
     def __init__(self, name: str) -> None:
+        self.overrides = _read_overrides(name)
         super().__init__(name)
         self._configured, self._active = ExitStack(), ExitStack()
         self._starting = False
         self.failure: Exception | None = None  # of the last step
-        change_state = self._service_change_state.callback
+        services = {service.srv_type: service for service in self.services}
+        self._get_state, change_state = services[GetState].callback, services[ChangeState].callback
 
         def change_state_if_possible(request: Any, response: Any) -> Any:
-            """rclpy lets a transition that the state does not have end the process."""
-            possible = [transition[0] for transition in self._state_machine.available_transitions]
-            is_safe = request.transition.label or request.transition.id in possible
-            return change_state(request, response) if is_safe else response
+            try:
+                return change_state(request, response)
+            except RuntimeError:  # The state has no such transition. rclpy would let that end the process.
+                return ChangeState.Response(success=False)
 
-        self._service_change_state.callback = change_state_if_possible
+        services[ChangeState].callback = change_state_if_possible
 
     @property
     def state(self) -> str:
-        return self._state_machine.current_state[1]
+        return self._get_state(GetState.Request(), GetState.Response()).current_state.label
 
     def configure(self, undo: ExitStack) -> None:
         raise NotImplementedError
@@ -81,3 +85,19 @@ class ManagedNode(LifecycleNode):
     def _destroy_others(self, kind: str, kept: list[Any]) -> None:
         for entity in [each for each in getattr(self, f"{kind}s") if each not in kept]:
             getattr(self, f"destroy_{kind}")(entity)
+
+
+def _read_overrides(name: str) -> dict[str, Any]:
+    """The values that the command line and parameter files give a node of this name, and rclpy's own parameters.
+
+    rclpy shows them only to a node that declares them all, unchecked. So one is made for the purpose.
+    """
+    reader = Node(
+        name,
+        automatically_declare_parameters_from_overrides=True,
+        enable_rosout=False,
+        start_parameter_services=False,
+    )
+    overrides = {key: parameter.value for key, parameter in reader.get_parameters_by_prefix("").items()}
+    reader.destroy_node()
+    return overrides

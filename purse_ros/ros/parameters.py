@@ -48,7 +48,7 @@ class Parameters:
 
     def __init__(self, node: ManagedNode, set_promise: Callable[[float, float], None]) -> None:
         self._node, self._set_promise = node, set_promise
-        for name in node._parameter_overrides:  # rclpy passes over a name that is never declared.
+        for name in node.overrides:  # rclpy passes over a name that is never declared.
             meant = difflib.get_close_matches(name, PARAMETERS, 1, 0.75)
             if meant and name not in PARAMETERS:
                 raise ValueError(f"there is no parameter {name}. Did you mean {meant[0]}?")
@@ -66,7 +66,7 @@ class Parameters:
         return self._node.get_parameter(name).value
 
     def warn_of_unused(self) -> None:
-        for name in self._node._parameter_overrides:
+        for name in self._node.overrides:
             if not self._node.has_parameter(name):
                 self._node.get_logger().warning(
                     f"The parameter {name} is not one of this node's, and has no effect."
@@ -96,11 +96,12 @@ class Parameters:
             descriptor.integer_range = [IntegerRange(from_value=limits[0], to_value=limits[1])]
         elif limits:
             descriptor.floating_point_range = [FloatingPointRange(from_value=limits[0], to_value=limits[1])]
-        given = self._node._parameter_overrides
-        if isinstance(default, float) and name in given and type(given[name].value) is int:
-            given[name] = Parameter(name, value=float(given[name].value))
+        # ROS would refuse an integer for a float, as in max_age:=2.
+        is_integer = isinstance(default, float) and type(self._node.overrides.get(name)) is int
+        value = float(self._node.overrides[name]) if is_integer else default
         try:
-            _check_number(name, self._node.declare_parameter(name, default, descriptor).value)
+            declared = self._node.declare_parameter(name, value, descriptor, ignore_override=is_integer)
+            _check_number(name, declared.value)
         except ParameterException as error:
             span = f" from {limits[0]} to {limits[1]}" if limits else ""
             raise ValueError(

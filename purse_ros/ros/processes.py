@@ -13,8 +13,8 @@ PATIENCE_SECONDS = 600  # for a first answer, since the first start compiles the
 
 def private_graph(name: str) -> list[str]:
     """Keep this process and its children on loopback. Returns ROS's arguments, away from any real robot's topics."""
-    for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "ROS_LOCALHOST_ONLY"):
-        os.environ.pop(name, None)
+    for variable in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "ROS_LOCALHOST_ONLY"):
+        os.environ.pop(variable, None)
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
     if os.environ.get("ROS_DISTRO") == "humble":  # It has only the older setting.
         os.environ["ROS_LOCALHOST_ONLY"] = "1"

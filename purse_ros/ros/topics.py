@@ -13,6 +13,7 @@ from rclpy.qos_overriding_options import QoSOverridingOptions
 from rclpy.subscription import SubscriptionEventCallbacks
 
 from purse_ros.objects.model import ObjectModel
+from purse_ros.ros.lifecycle import ManagedNode
 
 
 def ros_name(model: ObjectModel) -> str:
@@ -25,7 +26,7 @@ def every(node: Node, seconds: float, callback: Callable[[], None]) -> None:
     node.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
 
-def advertise(node: Node, kind: type, name: str, depth: int = 10, warns: bool = False) -> Publisher:
+def advertise(node: ManagedNode, kind: type, name: str, depth: int = 10, warns: bool = False) -> Publisher:
     """Only a topic that `warns` logs peers that do not fit it, since each such handler slows every wake-up.
 
     The peer logs that too.
@@ -47,7 +48,7 @@ class MatchedSubscription:
 
     def __init__(
         self,
-        node: Node,
+        node: ManagedNode,
         kinds: Sequence[type],
         name: str,
         callback: Callable[[Any], None],
@@ -87,9 +88,9 @@ class MatchedSubscription:
             self._choice, self._subscription = (kind, qos), self._subscribe(kind, qos)
 
 
-def _overrides(node: Node, name: str, role: str) -> QoSOverridingOptions:
+def _overrides(node: ManagedNode, name: str, role: str) -> QoSOverridingOptions:
     """Only the policies that the user set: rclpy would pin any other at its first value."""
     prefix = f"qos_overrides.{node.resolve_topic_name(name)}.{role}."
     return QoSOverridingOptions(
-        [policy for policy in QoSPolicyKind if prefix + policy.name.lower() in node._parameter_overrides]
+        [policy for policy in QoSPolicyKind if prefix + policy.name.lower() in node.overrides]
     )
