@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
@@ -19,8 +20,9 @@ from purse_ros.estimator import Estimator
 from purse_ros.geometry import angle_between
 from purse_ros.networks.crops import Pyramid, warp_of_box
 from purse_ros.networks.engines import engine as engines
+from purse_ros.networks.engines.cuda_graphs import Replayed
 from purse_ros.networks.engines.device_pyramid import DevicePyramid
-from purse_ros.networks.engines.torch_engine import TorchEngine
+from purse_ros.networks.engines.torch_engine import TorchEngine, full_float32
 from purse_ros.networks.graphs import load_graphs
 from purse_ros.perception.observation import Observation
 from purse_ros.perception.pipeline import Pipeline
@@ -225,17 +227,69 @@ def test_a_forked_child_can_use_its_parents_estimator(estimator, easy_frame):
 
 
 @pytest.mark.parametrize(
-    ("cuda_devices", "device", "offered"),
+    ("default", "device", "offered"),
     [
-        (0, "auto", ["int8", "float32"]),
-        (1, "auto", ["float16", "float32", "int8"]),
-        (1, "cuda", ["float16", "float32"]),
-        (1, "cpu", ["int8", "float32"]),
+        ("cpu", "auto", ["int8", "float32"]),
+        ("cuda:0", "auto", ["float16", "float32", "int8"]),
+        ("cuda:0", "cuda", ["float16", "float32"]),
+        ("cuda:0", "cpu", ["int8", "float32"]),
     ],
 )
-def test_the_fastest_precision_comes_first(monkeypatch, cuda_devices, device, offered):
-    monkeypatch.setattr(engines, "_cuda_devices", lambda: cuda_devices)
+def test_the_fastest_precision_comes_first(monkeypatch, default, device, offered):
+    monkeypatch.setattr(engines, "_default_device", lambda: default)
     assert engines.precisions(device) == offered
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="the CUDA device may work")
+def test_a_card_that_is_listed_but_cannot_run_leaves_the_cpu(monkeypatch, caplog, request):
+    monkeypatch.setattr(engines, "_cuda_devices", lambda: 1)
+    engines._default_device.cache_clear()
+    request.addfinalizer(engines._default_device.cache_clear)
+    pipeline = Estimator.load("demo").pipeline
+    assert (pipeline.engine.device, pipeline.precision) == ("cpu", "int8")
+    assert caplog.text.count("Running on the CPU instead") == 1
+    with pytest.raises(ValueError, match="cannot run on cuda:0"):
+        Estimator.load("demo", device="cuda")
+
+
+def test_a_failed_capture_changes_no_result(exact, easy_frame, caplog):
+    pipeline = Pipeline(exact.bundle, "cpu", "float32")
+    pipeline.engine.replays = True  # A CPU's modules cannot be captured.
+    assert radii(pipeline, [easy_frame]) == radii(exact.pipeline, [easy_frame])
+    assert caplog.text.count("CUDA graphs failed") == 1
+
+
+def test_graphs_are_freed_without_a_garbage_collection():
+    reference = weakref.ref(Replayed(torch.nn.Identity()))
+    assert reference() is None
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "torch.backends.fp32_precision = 'tf32'",
+        "torch.set_float32_matmul_precision('high')",
+        "torch.set_float32_matmul_precision('medium')",
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_programs_own_rounding_is_set_aside_and_put_back(setting, exact, easy_frame):
+    """In a child, since PyTorch cannot reset these settings."""
+
+    def child():
+        torch.set_num_threads(1)  # OpenMP's threads do not survive a fork.
+        wanted = radii(exact.pipeline, [easy_frame])
+        exec(setting)
+        assert radii(exact.pipeline, [easy_frame]) == wanted
+        operations = torch.backends.cudnn.conv, torch.backends.cuda.matmul
+        with full_float32("cuda:0"):
+            assert [each.fp32_precision for each in operations] == ["ieee"] * 2
+        assert [each.fp32_precision for each in operations] == ["tf32"] * 2
+
+    process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+    process.start()
+    process.join(60)
+    assert process.exitcode == 0
 
 
 def test_a_bundle_runs_only_in_a_calibrated_precision(bundle_copy):

@@ -1,6 +1,6 @@
 """Replaying a module as a CUDA graph, which launches its hundred small kernels at the cost of one."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +14,9 @@ class Replayed:
     """The module must treat each sample alone, and neither copy from the host nor wait for the device."""
 
     def __init__(self, module: nn.Module) -> None:
-        self._module, self._graph = module, lru_cache(_KEPT)(self._capture)
+        # Nothing in the cache refers to `self`. In a cycle, the graphs would be freed by a garbage collection,
+        # which spoils any capture that is under way.
+        self._graph = lru_cache(_KEPT)(partial(_capture, module))
 
     def __call__(self, batch: int, *inputs: Tensor) -> list[Tensor]:
         """Run on the current device, padded to `batch` samples. The next call overwrites the results."""
@@ -25,14 +27,17 @@ class Replayed:
         graph.replay()
         return [each[:count] for each in results]
 
-    def _capture(self, layout: _Layout) -> tuple[torch.cuda.CUDAGraph, list[Tensor], tuple[Tensor, ...]]:
-        slots = [torch.zeros(shape, dtype=dtype, device="cuda") for shape, dtype in layout]
-        graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-        side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side):  # cuDNN and cuBLAS set themselves up in the first runs.
-            for _ in range(3):
-                self._module(*slots)
-        torch.cuda.current_stream().wait_stream(side)
+
+def _capture(
+    module: nn.Module, layout: _Layout
+) -> tuple[torch.cuda.CUDAGraph, list[Tensor], tuple[Tensor, ...]]:
+    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    slots = [torch.zeros(shape, dtype=dtype, device="cuda") for shape, dtype in layout]
+    side.wait_stream(torch.cuda.current_stream())
+    # This block also puts the caller's stream back, which `torch.cuda.graph` does not if the capture fails.
+    with torch.cuda.stream(side):
+        for _ in range(3):  # cuDNN and cuBLAS set themselves up in the first runs.
+            module(*slots)
         with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
-            results = self._module(*slots)
-        return graph, slots, results
+            results = module(*slots)
+    return graph, slots, results

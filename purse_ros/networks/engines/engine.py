@@ -1,6 +1,8 @@
 """What runs the networks: the choice of device and precision, and what each engine offers."""
 
 import ctypes
+import logging
+from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -28,15 +30,43 @@ class Engine(Protocol):
 
 
 def choose_device(name: str | None) -> str:
-    """`None` or "auto" is CUDA where there is one, and the CPU otherwise."""
+    """`None` or "auto" is the first CUDA device if PyTorch can run on it, and the CPU otherwise."""
+    if name is None or name == "auto":
+        return _default_device()
     if name == "cpu":
         return name
     known = ["cpu", *(f"cuda:{index}" for index in range(_cuda_devices()))]
-    if name is None or name == "auto":
-        return known[min(1, len(known) - 1)]
-    if name not in known and f"{name}:0" not in known:
+    device = "cuda:0" if name == "cuda" else name
+    if device not in known:
         raise ValueError(f"device {name!r} is not available here. Use auto or {' or '.join(known)}.")
-    return name if name in known else f"{name}:0"
+    if fault := _cuda_fault(device):
+        raise ValueError(f"{fault} Until then, use the device cpu.")
+    return device
+
+
+@cache  # The warning is given once.
+def _default_device() -> str:
+    if not _cuda_devices():
+        return "cpu"
+    if fault := _cuda_fault("cuda:0"):
+        logging.getLogger(__name__).warning("%s Running on the CPU instead.", fault)
+    return "cpu" if fault else "cuda:0"
+
+
+def _cuda_fault(device: str) -> str:
+    """Why PyTorch cannot run there; empty if it can. It also lists cards for which its build has no kernels."""
+    import torch
+
+    try:
+        ones = torch.ones(1, 8, 8, 8, device=device)
+        torch.conv2d(ones, ones).sum().item()
+    except Exception as error:  # Its type depends on the build, and on how far CUDA's start got.
+        cause = str(error).strip().partition("\n")[0]
+        return (
+            f"PyTorch {torch.__version__} cannot run on {device} ({cause}). "
+            "Check that the card has free memory, or install a build of PyTorch that supports it."
+        )
+    return ""
 
 
 def _cuda_devices() -> int:

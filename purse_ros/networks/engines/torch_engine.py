@@ -1,8 +1,9 @@
 """The GPU's engine, which also runs on a CPU: the graphs in PyTorch, on batches of crops of one uploaded frame."""
 
+import logging
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -40,14 +41,25 @@ class TorchEngine:
         rows = []
         with self._exclusively():
             for part in zip(*(self._tensor(each).split(_BATCHES[-1]) for each in inputs), strict=True):
-                batch = next(size for size in _BATCHES if size >= len(part[0]))
-                results = self._replayed[name](batch, *part) if self.replays else self._graphs[name](*part)
-                rows.append([each.cpu().numpy() for each in results[:outputs]])
+                rows.append([each.cpu().numpy() for each in self._forward(name, part)[:outputs]])
         return [np.concatenate(column) for column in zip(*rows, strict=True)]
 
     def warm_up(self, name: str, *inputs: Any) -> None:
         for batch in _BATCHES if self.replays and name != DETECT else (1,):
             self.run(name, *(self._tensor(each).repeat_interleave(batch, 0) for each in inputs))
+
+    def _forward(self, name: str, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        if self.replays:
+            try:
+                return self._replayed[name](
+                    next(size for size in _BATCHES if size >= len(inputs[0])), *inputs
+                )
+            except RuntimeError as error:
+                self.replays, cause = False, str(error).partition("\n")[0]
+                logging.getLogger(__name__).warning(
+                    "CUDA graphs failed (%s). Running without them, which is slower.", cause
+                )
+        return self._graphs[name](*inputs)
 
     def _tensor(self, samples: Any) -> Tensor:
         batch = samples if isinstance(samples, Tensor) else torch.from_numpy(np.array(samples))
@@ -55,12 +67,24 @@ class TorchEngine:
 
     @contextmanager
     def _exclusively(self) -> Iterator[None]:
-        """And without TF32, to which cuDNN would round: it is not the arithmetic that was calibrated."""
         current = torch.cuda.device(self.device) if self.device != "cpu" else nullcontext()
-        with (
-            _TURN,
-            current,
-            torch.inference_mode(),
-            torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
-        ):
+        with _TURN, current, torch.inference_mode(), full_float32(self.device):
             yield
+
+
+@contextmanager
+def full_float32(device: str) -> Iterator[None]:
+    """Without rounding to TF32 or bfloat16, whatever the program has allowed: that is not what was calibrated.
+
+    Each operation's own setting beats the general ones. The older `allow_tf32` raises once any of these is set.
+    """
+    backends: Any = torch.backends
+    on_cpu, on_cuda = (
+        (backends.mkldnn.conv, backends.mkldnn.matmul),
+        (backends.cudnn.conv, backends.cuda.matmul),
+    )
+    with ExitStack() as restore:
+        for operation in on_cpu if device == "cpu" else on_cuda:
+            restore.callback(setattr, operation, "fp32_precision", operation.fp32_precision)
+            operation.fp32_precision = "ieee"
+        yield
