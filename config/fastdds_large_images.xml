@@ -1,6 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!-- For the process of a camera, whose frames overflow Fast DDS's default shared memory.
-     Give it this file's path in FASTRTPS_DEFAULT_PROFILES_FILE. UDP stays on, for other hosts. -->
+     Give it this file's path in FASTDDS_DEFAULT_PROFILES_FILE, or up to Jazzy in FASTRTPS_DEFAULT_PROFILES_FILE.
+     UDP stays on, for other hosts. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>

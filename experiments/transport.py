@@ -21,7 +21,7 @@ from purse_ros.ros.messages import image_message  # noqa: E402
 from purse_ros.ros.running import ros_context  # noqa: E402
 
 FRAMES = 150
-PROFILE = "FASTRTPS_DEFAULT_PROFILES_FILE"
+PROFILE = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")  # from Kilted on, and before
 
 
 def run_camera(width: int, height: int, reliability: str) -> None:
@@ -51,7 +51,9 @@ def main() -> None:
                 ("best effort", True),
             ):
                 if has_profile:
-                    os.environ[PROFILE] = str(ROOT / "config" / "fastdds_large_images.xml")
+                    os.environ.update(
+                        dict.fromkeys(PROFILE, str(ROOT / "config" / "fastdds_large_images.xml"))
+                    )
                 for size in (("640", "480"), ("1920", "1080")):
                     graph.start("python", __file__, *size, reliability).wait()
                     count = int(graph.diagnostic("camera")[2]["received"]) - before
