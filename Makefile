@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 # With the variables of a sourced ROS, the environment's own ROS wheels would mix with that distribution.
 unexport PYTHONPATH AMENT_PREFIX_PATH LD_LIBRARY_PATH RMW_IMPLEMENTATION ROS_DISTRO
+HUMBLE ?= build/humble
 
-.PHONY: demo quick test lint setup
+.PHONY: demo quick test test-humble lint setup
 
 demo: setup
 	$(BIN)/purse demo
@@ -11,8 +12,13 @@ demo: setup
 quick: setup
 	$(BIN)/pytest -m "not slow" --ignore test/ros --ignore test/training
 
+# ROS's launch tools find the node by the prefix, and its script finds Python by the path.
 test: setup
-	$(BIN)/pytest
+	AMENT_PREFIX_PATH="$(CURDIR)/.venv" PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest
+
+test-humble:
+	test/humble/install.sh "$(HUMBLE)"
+	test/humble/run.sh "$(HUMBLE)"
 
 lint: setup
 	$(BIN)/ruff check .
