@@ -13,7 +13,7 @@ import numpy as np
 import safetensors
 import safetensors.torch
 import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import Dataset
 from tqdm import tqdm
 
 from purse_ros.bundle import DEMO_BUNDLE, MANIFEST, MATCHER, WEIGHTS, Bundle
@@ -24,6 +24,7 @@ from purse_ros.settings import NetworkSettings, Settings
 from purse_ros.support.files import reading_json, write_whole
 from purse_ros.training.distillation import Pupil, prune, taught_losses
 from purse_ros.training.job import TrainingJob
+from purse_ros.training.loading import load_batches
 from purse_ros.training.losses import batch_losses, pair_losses
 from purse_ros.training.mining import mine
 from purse_ros.training.optimizer import Optimizer
@@ -136,8 +137,7 @@ def _fit(
     optimizer = Optimizer(network.train())
     cores = len(os.sched_getaffinity(0))
     workers = max(1, cores - 1 if next(network.parameters()).is_cuda else cores // 4)
-    batches[0]  # Compiles the renderer once, before the workers fork.
-    loader = DataLoader(batches, batch_size=None, sampler=range(step, steps), num_workers=workers)
+    loader = load_batches(batches, range(step, steps), workers)
     averages: dict[str, float] = {}
     saved = time.monotonic()
     progress = tqdm(

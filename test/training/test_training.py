@@ -18,6 +18,7 @@ from purse_ros.training.backgrounds import paintings
 from purse_ros.training.demo_object import tugboat
 from purse_ros.training.distillation import prune
 from purse_ros.training.job import JOB_FILE
+from purse_ros.training.loading import load_batches
 from purse_ros.training.losses import batch_losses
 from purse_ros.training.mining import mine
 from purse_ros.training.optimizer import Optimizer
@@ -43,6 +44,12 @@ def batches(estimator):
 def test_a_batch_depends_on_its_number_alone(batches):
     np.testing.assert_array_equal(batches[3][0].image, batches[3][0].image)
     assert (batches[3][0].image != batches[4][0].image).any()
+
+
+def test_workers_deliver_batches_in_order_without_shared_memory(batches):
+    loaded = [crops.image for crops, *_ in load_batches(batches, range(3, 5), workers=2)]
+    np.testing.assert_array_equal(loaded, [batches[3][0].image, batches[4][0].image])
+    assert not any(image.is_shared() for image in loaded)
 
 
 def test_surface_labels_lie_on_the_object(batches, estimator):
