@@ -258,6 +258,17 @@ def test_step_brings_its_units_and_keeps_its_frame(tmp_path, inches, units, scal
     assert_allclose(file.mesh.bounds * 1000 / scale, [[0, 0, 0], [60, 40, 0]], atol=1e-4)
 
 
+def test_step_never_loses_a_face_or_a_part_silently(tmp_path):
+    whole = write_step(tmp_path / "u.step").read_text()
+
+    def read_with(entity):
+        return read_mesh(write(tmp_path / "u.step", whole.replace("DATA;", f"DATA;\n#900={entity};")))
+
+    assert "1 face(s)" in read_with("ADVANCED_FACE('',(),#901,.T.)").warnings[0]
+    with pytest.raises(ValueError, match=r"other files, such as lid\.stp"):
+        read_with("DOCUMENT_FILE('lid.stp','',$,#901,'',$)")
+
+
 def test_3mf_brings_its_units_colours_and_parts_from_other_files(tmp_path):
     paints = (
         '<basematerials id="5"><base displaycolor="#FF0000"/><base displaycolor="#0000FFFF"/></basematerials>'
