@@ -299,6 +299,13 @@ def test_a_3mf_that_would_be_misread_is_refused(tmp_path, attributes, files, cau
         )
 
 
+def test_a_3mf_body_takes_its_parents_colour(tmp_path):
+    paint = '<colorgroup id="5"><color color="#00FF00"/></colorgroup>'
+    parent = '<object id="2" pid="5" pindex="0"><components><component objectid="1"/></components></object>'
+    path = write_3mf(tmp_path / "a.3mf", model_3mf(paint + object_3mf() + parent, '<item objectid="2"/>'))
+    assert_allclose(color(read_mesh(path).mesh), GREEN)
+
+
 def test_a_3mf_that_unpacks_to_gigabytes_is_refused_by_its_listing(tmp_path):
     with ZipFile(tmp_path / "a.3mf", "w", ZIP_DEFLATED) as archive:
         archive.writestr("3D/3dmodel.model", "")

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, fromstring
@@ -76,6 +77,10 @@ class _Package:
         parts = list(self._meshes(target, resources))
         for component in target.iterfind("{*}components/{*}component"):
             parts += self.placed(component, model_name)
+        if "pid" in target.attrib and len(colors := _colors(resources[target.get("pid")])):
+            # SolidWorks colours an object, and leaves the bodies that are its components without.
+            color = colors[int(target.get("pindex", 0))]
+            parts = [replace(part, colors=color) if np.isnan(part.colors).all() else part for part in parts]
         matrix = (
             np.array(reference.get("transform", "1 0 0 0 1 0 0 0 1 0 0 0").split(), float).reshape(4, 3).T
         )
@@ -101,8 +106,7 @@ class _Package:
                 yield Part.from_polygons(
                     sizes, positions, 1.0, Indexed(_numbers(coordinates, "u", "v"), rows), texture
                 )
-            elif codes := [code for each in group if (code := each.get("color") or each.get("displaycolor"))]:
-                colors = np.array([list(bytes.fromhex(code[1:7])) for code in codes]) / 255
+            elif len(colors := _colors(group)):
                 yield Part.from_polygons(sizes, positions, Indexed(colors, rows))
             else:  # It has no material, or a blend of several.
                 yield Part.from_polygons(sizes, positions)
@@ -111,6 +115,12 @@ class _Package:
 def _key(name: str) -> str:
     """An archive's names count in any case."""
     return unquote(name).lstrip("/").lower()
+
+
+def _colors(group: Element) -> np.ndarray:
+    """(N,3) from a group of colours or base materials. Any other resource has none."""
+    codes = filter(None, (each.get("color") or each.get("displaycolor") for each in group))
+    return np.array([list(bytes.fromhex(code[1:7])) for code in codes]) / 255
 
 
 def _numbers(elements: list[Element], *names: str) -> np.ndarray:
