@@ -134,6 +134,8 @@ class Mesh:
         offsets = (normals * (self.vertices[self.faces[:, 0]] - self.bounds[0])).sum(axis=1) / self.diagonal
         plane = _group(np.rint(np.column_stack([normals, offsets]) / _PLANE_TOLERANCE))
         is_large = np.bincount(plane, self.face_areas)[plane] >= least_area
+        if not is_large.any():
+            return np.zeros(len(self.vertices), np.int64)
         position = _group(self.vertices)
         touching = np.column_stack([position[self.faces[is_large]].ravel(), plane[is_large].repeat(3)])
         # A sum of random numbers, one for each plane, tells one set of planes from another.
@@ -163,6 +165,8 @@ def unpack_meshes(data: bytes) -> list[Mesh]:
 
 def _group(keys: np.ndarray) -> np.ndarray:
     """Number the distinct rows in sorted order, as `np.unique` does more slowly."""
+    varies = (keys != keys[:1]).any(axis=0)
+    keys = keys[:, varies] if varies.any() else keys[:, :1]
     order = np.lexsort(keys.T[::-1])
     rows, groups = keys[order], np.zeros(len(keys), int)
     groups[order[1:]] = np.cumsum((rows[1:] != rows[:-1]).any(axis=1))
