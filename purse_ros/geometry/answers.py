@@ -38,6 +38,8 @@ class Bounds:
     box_min: Array
     box_max: Array
     """The corners of a camera-frame box that holds the origin of every member, under every symmetry."""
+    center_translation: float
+    """As `translation`, for the object's centre, which is the mean of its keypoints."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -98,16 +98,21 @@ class Pose(NamedTuple):
         moved = (self.rotation @ inner.translation[..., None])[..., 0]
         return Pose(self.rotation @ inner.rotation, moved + self.translation)
 
+    def moves_to(self, poses: "Pose", point: Array) -> Array:
+        """The vectors from where this pose puts an object point (3,) to where others do."""
+        return (poses.rotation - self.rotation) @ point + (poses.translation - self.translation)
+
     def gap_to(self, poses: "Pose", point: Array) -> tuple[Array, Array]:
         """The angles from this pose to others, and how far from its place here they put an object point (3,)."""
-        moves = (poses.rotation - self.rotation) @ point + (poses.translation - self.translation)
-        return angle_between(self.rotation, poses.rotation), np.linalg.norm(moves, axis=-1)
+        distances = np.linalg.norm(self.moves_to(poses, point), axis=-1)
+        return angle_between(self.rotation, poses.rotation), distances
 
 
 ORTHONORMAL_WITHIN = 1e-3
 """A matrix this close to a rotation is read as the nearest rotation. Any other is refused."""
 
 _IDENTITY = np.eye(3)
+ORIGIN = np.zeros(3)
 
 
 def checked(name: str, value: ArrayLike, *shape: int | None) -> Array:

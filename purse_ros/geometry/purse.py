@@ -12,6 +12,7 @@ from purse_ros.geometry.base_set import BaseSet
 from purse_ros.geometry.cut import PoseCut
 from purse_ros.geometry.poses import Array, Pose, checked, checked_pose, checked_poses, checked_radius
 from purse_ros.geometry.symmetry import checked_symmetries, copies, errors_modulo
+from purse_ros.geometry.tolerance import Tolerance
 
 # Methods import their kernels when first called, so a planner that only tests poses never loads Numba.
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ WORK_LIMIT = 20_000
 """The default number of cells of rotations that one query may solve. A cell takes a few microseconds."""
 
 _PROJECTIONS_AT_ONCE = 1 << 16
-_SURELY_DEGREES = 4.0  # Leaves room for π with a margin.
+_OBJECT_AXES = np.eye(3)
 
 
 class Purse:
@@ -73,6 +74,11 @@ class Purse:
     def cut(self) -> PoseCut | None:
         return self._base.cut
 
+    @property
+    def center(self) -> Array:
+        """The object's centre in its own frame: the mean of the keypoints."""
+        return self._base.centroid
+
     def contains(self, rotations: ArrayLike, translations: ArrayLike) -> NDArray[np.bool_]:
         """Which of the poses (N, 3, 3), (N, 3) are members. A malformed pose is a ValueError."""
         return self.margins(rotations, translations) >= 0
@@ -80,7 +86,7 @@ class Purse:
     def margins(self, rotations: ArrayLike, translations: ArrayLike) -> Array:
         """One minus each pose's worst ratio, under its best symmetry: (N,), at least 0 exactly for members.
 
-        The ratios are each keypoint's Mahalanobis distance, and the angle and the distance over the cut's.
+        The ratios are each keypoint's Mahalanobis distance, and the angle and the two distances over the cut's.
         A pose that puts a keypoint behind the camera has margin -inf.
         """
         poses = checked_poses(rotations, translations)
@@ -149,17 +155,22 @@ class Purse:
         max_angle: float,
         max_distance: float,
         work_limit: int = WORK_LIMIT,
+        *,
+        point: ArrayLike = (0.0, 0.0, 0.0),
+        max_offsets: ArrayLike = (math.inf,) * 3,
+        axes: ArrayLike = _OBJECT_AXES,
     ) -> Answer:
-        """Whether every member has a symmetric copy within both limits of a pose. A limit may be infinite.
+        """Whether every member has a symmetric copy within all limits of a pose. A limit may be infinite.
+
+        `max_distance` and `max_offsets` limit how far the object's `point` moves: in all, and along each axis of the
+        grasp's frame. `axes` is the rotation from that frame into the object's.
 
         FAILS comes with a member whose copies are all outside. A set with no known member is UNDECIDED.
         """
         from purse_ros.geometry.solver.radii import decide_within
 
         pose, work = checked_pose(rotation, translation), _checked_count("work_limit", work_limit)
-        limits = checked_radius("max_angle", max_angle), checked_radius("max_distance", max_distance)
-        if _SURELY_DEGREES < limits[0] < math.inf:
-            raise ValueError(f"max_angle is {max_angle}, far over π. Give radians, or inf for no limit")
+        limits = Tolerance.of(max_angle, max_distance, point, max_offsets, axes)
         return decide_within(self._body, self.symmetries, pose, limits, work)
 
     def reach(

@@ -21,7 +21,8 @@ except ImportError as error:
     raise ImportError("the semidefinite relaxation needs CVXPY: pip install cvxpy") from error
 
 # Linear functions of p are rows of length 13. To keep the solver well scaled, the centroid is measured from
-# the given pose: sideways in object sizes, and along the line of sight as a share of the distance.
+# the given pose: sideways in object sizes, and along the line of sight as a share of the distance. A smaller
+# cut is its own unit.
 _ONE = np.eye(13)[0]
 _ROTATION = np.eye(13)[1:10].reshape(3, 3, 13)
 _CENTROID = np.eye(13)[10:]
@@ -46,6 +47,8 @@ def relaxed_bounds(purse: Purse, rotation: ArrayLike, translation: ArrayLike) ->
     steps = np.eye(3)
     if home[2] > size:
         steps[:, 2] = home / size
+    if purse.cut is not None and 0 < purse.cut.distance < size:
+        steps = purse.cut.distance / size * np.eye(3)
 
     def placed(point: Array) -> Array:
         """R point + t, in object sizes."""
@@ -107,8 +110,11 @@ def _membership_inequalities(purse: Purse, keypoints: list[Array], size: float) 
     if cut is not None and cut.angle < math.pi:
         trace = np.tensordot(cut.rotation, _ROTATION)
         forms.append(np.outer(_ONE, trace - (1 + 2 * math.cos(cut.angle)) * _ONE))
-    if cut is not None and cut.distance < math.inf:
-        center = cut.rotation @ purse.points.mean(axis=0) + cut.translation
-        move = np.mean(keypoints, axis=0) - np.outer(center, _ONE) / size
-        forms.append((cut.distance / size) ** 2 * np.outer(_ONE, _ONE) - move.T @ move)
+    if cut is not None:
+        centroid = purse.points.mean(axis=0)
+        move = np.mean(keypoints, axis=0) - np.outer(cut.pose.apply(centroid), _ONE) / size
+        sight = cut.line_of_sight(centroid)
+        for part, radius in ((move, cut.distance), (move - np.outer(sight, sight @ move), cut.across)):
+            if radius < math.inf:
+                forms.append((radius / size) ** 2 * np.outer(_ONE, _ONE) - part.T @ part)
     return forms

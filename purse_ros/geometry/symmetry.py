@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from purse_ros.geometry.poses import Array, Pose, angle_between, checked, checked_rotations
+from purse_ros.geometry.poses import ORIGIN, Array, Pose, angle_between, checked, checked_rotations
 
 
 def checked_symmetries(symmetries: ArrayLike | None) -> Array:
@@ -30,14 +30,18 @@ def copies(poses: Pose, symmetries: Array) -> Pose:
     return Pose(moved[..., :3], moved[..., 3] + poses.translation[..., None, :])
 
 
-def errors_of_copies(poses: Pose, reference: Pose, symmetries: Array) -> tuple[Array, Array]:
-    """The angle and the distance (..., S) from each symmetric copy of each pose to `reference`."""
-    return reference.gap_to(copies(poses, symmetries), np.zeros(3))
+def errors_of_copies(
+    poses: Pose, reference: Pose, symmetries: Array, point: Array = ORIGIN
+) -> tuple[Array, Array]:
+    """The angle and an object point's distance (..., S), from each symmetric copy of each pose to `reference`."""
+    return reference.gap_to(copies(poses, symmetries), point)
 
 
-def errors_modulo(poses: Pose, reference: Pose, symmetries: Array) -> tuple[Array, Array]:
-    """The angle and the distance (N,) to `reference`, from each pose's nearest copy in rotation."""
-    angles, distances = errors_of_copies(poses, reference, symmetries)
+def errors_modulo(
+    poses: Pose, reference: Pose, symmetries: Array, point: Array = ORIGIN
+) -> tuple[Array, Array]:
+    """The angle and an object point's distance (N,) to `reference`, from each pose's nearest copy in rotation."""
+    angles, distances = errors_of_copies(poses, reference, symmetries, point)
     nearest = np.arange(len(angles)), angles.argmin(axis=1)
     return angles[nearest], distances[nearest]
 
@@ -49,7 +53,6 @@ class Orbit:
         self.symmetries = symmetries
         self.inverses = np.linalg.inv(symmetries)
         self.origins = self.inverses[:, :3, 3]
-        self.origin_spread = float(np.linalg.norm(self.origins, axis=1).max())
         self.least_angle = float(angle_between(np.eye(3), symmetries[1:, :3, :3]).min(initial=math.inf))
 
     def points(self, points: Array) -> Array:
@@ -57,20 +60,30 @@ class Orbit:
         return points @ self.symmetries[:, :3, :3] + self.origins[:, None]
 
     @cached_property
-    def defect(self) -> tuple[float, float]:
-        """How far from a group the list is, as an angle and a distance.
+    def angle_defect(self) -> float:
+        """How far from a group the list is.
 
         For every j and i, some S_j⁻¹ S_l is this close to S_i⁻¹. So each member B S_j⁻¹ has a listed copy
         this close to B S_i⁻¹.
         """
-        angle = distance = 0.0
-        wanted = self.inverses[:, :3, :3]
-        for inverse in self.inverses:
-            offered = inverse @ self.symmetries
-            nearest = offered[(wanted.reshape(-1, 9) @ offered[:, :3, :3].reshape(-1, 9).T).argmax(axis=1)]
-            angle = max(angle, angle_between(wanted, nearest[:, :3, :3]).max())
-            distance = max(distance, np.linalg.norm(nearest[:, :3, 3] - self.origins, axis=1).max())
-        return float(angle) + 1e-12, float(distance) + 1e-12 * self.origin_spread
+        return float(angle_between(self.inverses[:, :3, :3], self._nearest[..., :3]).max()) + 1e-12
+
+    def distance_defect(self, point: Array) -> float:
+        """The same, for where those two put an object point."""
+        moves = self._gaps @ np.append(point, 1)
+        size = np.abs(point).sum() + np.abs(self.origins).max()
+        return math.sqrt(np.square(moves).reshape(-1, 3).sum(axis=1).max()) + 1e-12 * float(size)
+
+    @cached_property
+    def _nearest(self) -> Array:
+        """(S,S,3,4): for each j and i, the S_j⁻¹ S_l that is nearest to S_i⁻¹."""
+        wanted = self.inverses[:, :3, :3].reshape(-1, 9)
+        offers = (inverse[:3] @ self.symmetries for inverse in self.inverses)
+        return np.array([each[(wanted @ each[..., :3].reshape(-1, 9).T).argmax(axis=1)] for each in offers])
+
+    @cached_property
+    def _gaps(self) -> Array:
+        return (self._nearest - self.inverses[:, :3]).reshape(-1, 4)
 
 
 def orbit_of(symmetries: Array) -> Orbit:
@@ -78,6 +91,6 @@ def orbit_of(symmetries: Array) -> Orbit:
     return _orbit_of(symmetries.tobytes())
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=16)
 def _orbit_of(symmetries: bytes) -> Orbit:
     return Orbit(np.frombuffer(symmetries).reshape(-1, 4, 4))

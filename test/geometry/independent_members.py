@@ -23,6 +23,9 @@ def slacks(purse, rotations, translations):
         moves = seen.mean(axis=1) - cut.rotation @ purse.points.mean(axis=0) - cut.translation
         columns.append(1 - angles_to(cut.rotation, rotations) / cut.angle)
         columns.append(1 - np.linalg.norm(moves, axis=1) / cut.distance)
+        place = cut.rotation @ purse.points.mean(axis=0) + cut.translation
+        aside = np.linalg.norm(np.cross(seen.mean(axis=1), place), axis=1) / np.linalg.norm(place)
+        columns.append(1 - aside / cut.across)
     return np.column_stack(columns)
 
 

@@ -105,8 +105,10 @@ def make_problem(kind, seed):
     if kind == "cut" or (kind in ("symmetric", "unbounded") and rng.random() < 0.3):
         angle = Rotation.from_matrix(guess[0].T @ rotation).magnitude()
         distance = np.linalg.norm((guess[0] - rotation) @ points.mean(axis=0) + guess[1] - middle)
-        limits = np.array([angle, distance]) * between(1.05, 10, 2)
-        cut = PoseCut(*estimate, *np.where(rng.random(2) < 0.2, np.inf, limits))
+        true_place, place = (each[0] @ points.mean(axis=0) + each[1] for each in ((rotation, middle), guess))
+        across = np.linalg.norm(np.cross(true_place, place)) / np.linalg.norm(place)
+        limits = np.array([angle, distance, across]) * between(1.05, 10, 3)
+        cut = PoseCut(*estimate, *np.where(rng.random(3) < 0.2, np.inf, limits))
     if kind == "symmetric":
         order, inexact = rng.choice([2, 2, 3, 4, 6, 36]), rng.choice([0, 0.003])
         symmetries = spins(order, rng.normal(size=3), shift, inexact, rng)

@@ -29,9 +29,17 @@ def audit(problem, seed):
     points = purse.points[:6] + np.ptp(purse.points, axis=0).max() * rng.normal(size=(1, 3)) / 3
     direction = rng.normal(size=3)
 
-    def errors(*poses):
+    def moves(point, *poses):
         rotations, translations = composed(poses, purse.symmetries)
-        return angles_to(rotation, rotations), np.linalg.norm(translations - translation, axis=-1)
+        return (rotations - rotation) @ point + translations - translation
+
+    def errors(*poses):
+        angles = angles_to(rotation, composed(poses, purse.symmetries)[0])
+        return angles, np.linalg.norm(moves(np.zeros(3), *poses), axis=-1)
+
+    def offsets(*poses):
+        """Of a grasp point, along the object's x axis."""
+        return np.abs(moves(points[0], *poses) @ rotation[:, 0]).min(axis=1)
 
     def height(rotations, translations):
         return (direction @ rotations @ points.T).max(axis=-1) + translations @ direction
@@ -40,6 +48,7 @@ def audit(problem, seed):
         lambda *poses: errors(*poses)[0].min(axis=1),
         lambda *poses: errors(*poses)[1].min(axis=1),
         height,
+        offsets,
     )
     base = extreme_members(problem, scores, rng)
     rotations, translations = composed(base, np.linalg.inv(purse.symmetries))
@@ -64,7 +73,8 @@ def audit(problem, seed):
         bounds = purse.bounds(rotation, translation, **options)
         reach = purse.reach(points, [direction], **options)
         tightest = min(tightest, bounds.rotation)
-        covered = ((angles <= bounds.rotation) & (distances <= bounds.translation)).any(axis=1)
+        inside = np.linalg.norm(moves(purse.center, *members), axis=-1) <= bounds.center_translation
+        covered = (inside & (angles <= bounds.rotation) & (distances <= bounds.translation)).any(axis=1)
         require(covered, "a member is outside the radii")
         require(
             (bounds.box_min <= members[1]) & (members[1] <= bounds.box_max), "a member is outside the box"
@@ -80,9 +90,11 @@ def audit(problem, seed):
     if len(angles) > 0:
         # Limits and a wall that the most extreme member only just breaks.
         limits = 0.999 * angles.min(axis=1).max(), np.inf
+        grasp = {"point": points[0], "max_offsets": (0.999 * offsets(*members).max(), np.inf, np.inf)}
         wall = [-direction], [1e-6 - height(*members).max()]
         for answer in (
             purse.within(rotation, translation, *limits, work_limit=1000),
+            purse.within(rotation, translation, np.inf, np.inf, 1000, **grasp),
             purse.clear_of(points, *wall, work_limit=1000),
         ):
             require(answer.verdict is not Verdict.HOLDS, "a statement that a member breaks is said to hold")

@@ -76,6 +76,47 @@ def test_within_decides_one_percent_either_side_of_the_truth(purse):
     assert np.linalg.norm(moved.witness[1] - HOME[1]) > 0.99 * distance
 
 
+def test_a_narrow_cut_is_a_cylinder_along_the_line_of_sight():
+    purse = discs(BOX, *HOME, 1000, cut=PoseCut(*HOME, 0.3, 0.05, 0.01))
+    sight = HOME[1] / np.linalg.norm(HOME[1])
+    side = np.cross(sight, [0, 1, 0]) / np.linalg.norm(np.cross(sight, [0, 1, 0]))
+    reach = purse.reach([purse.center], [sight, side], 1e-5).upper - [sight @ HOME[1], 0]
+    assert reach == pytest.approx([0.05, 0.01], abs=2e-5)
+    aside = np.linalg.norm(np.cross(purse.sample(2000, np.random.default_rng(0)).translation, sight), axis=1)
+    assert np.mean(aside < 0.01 / np.sqrt(2)) == pytest.approx(0.5, abs=0.04)
+
+
+@pytest.mark.parametrize("symmetries", [None, spins(36, through=(0.01, 0, 0))])
+def test_a_far_origin_costs_nothing_at_the_centre(symmetries):
+    away = np.eye(4)
+    away[:3, 3] = 2.0, 0.3, -0.1
+    moved = HOME[0], HOME[1] - HOME[0] @ away[:3, 3]
+    near = discs(BOX, *HOME, 3, symmetries=symmetries)
+    far = Purse(BOX + away[:3, 3], near.centers, near.shapes, CAMERA, away @ near.symmetries @ np.linalg.inv(away))
+    wanted, found = near.bounds(*HOME), far.bounds(*moved)
+    assert found.center_translation == pytest.approx(wanted.translation, rel=0.06)
+    limits = 1.01 * wanted.rotation, 1.01 * wanted.translation
+    assert far.within(*moved, *limits, point=far.center).verdict is Verdict.HOLDS
+    assert far.within(*moved, *limits).verdict is Verdict.FAILS
+
+
+def test_each_of_a_grasps_axes_has_its_own_limit(purse):
+    point, axes = BOX[3], turn([0.5, 0.1, -0.9])
+    directions, place = (HOME[0] @ axes).T, placed(point, HOME)
+    both_ways = np.vstack([directions, -directions])
+    exact = (purse.reach([point], both_ways, 1e-6).upper - both_ways @ place).reshape(2, 3).max(axis=0)
+
+    def ask(limits):
+        return purse.within(*HOME, np.inf, np.inf, point=point, max_offsets=limits, axes=axes)
+
+    assert ask(1.01 * exact).verdict is Verdict.HOLDS
+    for axis in range(3):
+        answer = ask(np.where(np.arange(3) == axis, 0.99, 1.01) * exact)
+        assert answer.verdict is Verdict.FAILS
+        assert is_member(purse, answer.witness)
+        assert abs((placed(point, answer.witness) - place) @ directions[axis]) > 0.99 * exact[axis]
+
+
 def test_within_is_modulo_symmetry(purse):
     flipped = HOME[0] @ turn([0, 0, np.pi]), HOME[1]
     assert purse.within(*flipped, 0.3, 0.1).verdict is Verdict.FAILS
@@ -132,6 +173,8 @@ def test_an_obstacle_between_the_points_is_never_cleared(purse):
         (lambda purse: purse.reach(BOX, [[0, 0, 0]]), "zero vector"),
         (lambda purse: purse.within(*HOME, np.nan, 1), "max_angle"),
         (lambda purse: purse.within(*HOME, 10, 1), "radians"),
+        (lambda purse: purse.within(*HOME, 1, 1, max_offsets=[1, 1]), "max_offsets must have shape"),
+        (lambda purse: purse.within(*HOME, 1, 1, max_offsets=[1, -1, 1]), "max_offsets must be zero"),
         (lambda purse: purse.clear_of(BOX, *(-part for part in cube(HOME[1], 0.2))), "holds no point"),
         (lambda purse: purse.within(2 * HOME[0], HOME[1], 1, 1), "orthonormal"),
         (lambda purse: purse.clear_of(BOX, FACES, [0]), "offsets must have shape"),

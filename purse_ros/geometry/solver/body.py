@@ -30,7 +30,9 @@ class Body:
         slope = _steepest_ray(base, int(order[0]))
 
         planes, center, radius = _NO_PLANES, np.zeros(3), math.inf
+        sight, across = np.zeros(3), math.inf
         if base.cut is not None:
+            sight, across = base.cut.line_of_sight(base.centroid), base.cut.across
             center, radius = base.cut.rotation @ base.centroid + base.cut.translation, base.cut.distance
             if base.cut.angle < math.pi:
                 # An angle of at most θ is a trace of at least 1 + 2 cos θ. Scaled to be like metres.
@@ -42,6 +44,8 @@ class Body:
             planes=_NO_PLANES,
             ball_center=as_vector(center),
             ball_radius=radius,
+            sight=as_vector(sight),
+            across=across,
             slope=slope,
             width=(1 + slope) * span * (1 + 1e-9),
             depth=math.inf,

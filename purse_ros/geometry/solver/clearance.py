@@ -26,7 +26,7 @@ class _Sweep:
         self._moved = self.orbit.points(points).reshape(-1, 3)
         self.centred = body.centred(self._moved)
         self._rounding = 1e-12 * (
-            np.abs(points).max() + self.orbit.origin_spread + body.constraints.magnitude
+            np.abs(points).max() + 2 * np.abs(self.orbit.origins).max() + body.constraints.magnitude
         )
 
     def reach(self, direction: Array, goal: Goal, share: float) -> tuple[float, Pose | None]:

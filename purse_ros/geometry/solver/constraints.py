@@ -50,6 +50,9 @@ class Constraints(NamedTuple):
     """Functions that are not negative at any member, such as the cut's angle."""
     ball_center: Vector
     ball_radius: float
+    sight: Vector
+    across: float
+    """m is within `ball_radius` of `ball_center`, and within `across` of the line through it along `sight`."""
     slope: float
     width: float
     depth: float
@@ -99,12 +102,34 @@ def cone_tangent(constraints: Constraints, k: int, rotation: Matrix, m: Vector, 
 
 
 @subroutine
-def ball_tangent(constraints: Constraints, m: Vector, scale: float) -> Affine:
-    inwards = plus(constraints.ball_center, -1.0, m)
+def to_center(constraints: Constraints, m: Vector) -> Vector:
+    return plus(constraints.ball_center, -1.0, m)
+
+
+@subroutine
+def to_sight(constraints: Constraints, m: Vector) -> Vector:
+    """The shortest way from m to the cut's line of sight."""
+    inwards = to_center(constraints, m)
+    return plus(inwards, -dot(inwards, constraints.sight), constraints.sight)
+
+
+@subroutine
+def cut_tangent(constraints: Constraints, inwards: Vector, radius: float) -> Affine:
+    """The distance inside the plane that is `radius` from the ball's centre, and faces `inwards`.
+
+    For the cylinder, `inwards` is square to its axis only up to rounding, which the plane's blur covers.
+    """
     inwards = scaled(1 / norm(inwards), inwards)
     rounding = ROUNDING * (norm(constraints.ball_center) + constraints.magnitude)
-    constant = scale * constraints.ball_radius - dot(inwards, constraints.ball_center) + rounding
-    return rounded_up((ZERO, ZERO, ZERO), inwards, constant)
+    return rounded_up((ZERO, ZERO, ZERO), inwards, radius - dot(inwards, constraints.ball_center) + rounding)
+
+
+@subroutine
+def cylinder_tangent(constraints: Constraints, m: Vector, scale: float) -> Affine:
+    # From far along the axis, one projection leaves an error that is large beside the radius. A second removes it.
+    inwards = to_sight(constraints, m)
+    inwards = plus(inwards, -dot(inwards, constraints.sight), constraints.sight)
+    return cut_tangent(constraints, inwards, scale * constraints.across)
 
 
 @subroutine
@@ -118,4 +143,7 @@ def is_member(constraints: Constraints, rotation: Matrix, m: Vector) -> bool:
         plane = plane_at(constraints.planes, row)
         if not value_of(plane, rotation, m) >= INSIDE_BY * constraints.planes[row, ROOM] + 10 * ROUNDING:
             return False
-    return norm(plus(m, -1.0, constraints.ball_center)) <= scale * constraints.ball_radius
+    return (
+        norm(to_center(constraints, m)) <= scale * constraints.ball_radius
+        and norm(to_sight(constraints, m)) <= scale * constraints.across
+    )

@@ -35,10 +35,13 @@ from purse_ros.geometry.solver.constraints import (
     WEIGHT,
     Affine,
     Constraints,
-    ball_tangent,
     cone_tangent,
+    cut_tangent,
+    cylinder_tangent,
     plane_at,
     seen,
+    to_center,
+    to_sight,
     value_of,
 )
 from purse_ros.geometry.solver.jit import subroutine
@@ -153,7 +156,8 @@ def _most_violated(
         ]
         chosen = k if violation > worst else chosen
         worst = violation if violation > worst else worst
-    outside = norm(plus(m, -1.0, constraints.ball_center)) - scale * constraints.ball_radius
+    outside = norm(to_center(constraints, m)) - scale * constraints.ball_radius
+    aside = norm(to_sight(constraints, m)) - scale * constraints.across
     side = 0
     for i in range(1, 3):
         if abs(tableau.vertex[0, i]) > abs(tableau.vertex[0, side]):
@@ -164,8 +168,11 @@ def _most_violated(
     if beyond > 1e-6 and beyond * reach >= worst:
         inwards = -math.copysign(1.0, tableau.vertex[0, side])
         return row, (inwards * (side == 0), inwards * (side == 1), inwards * (side == 2)), -beyond
-    if outside - slack * constraints.span > worst:
-        row = ball_tangent(constraints, m, 1 - shrink)
+    if max(outside, aside) - slack * constraints.span > worst:
+        if aside > outside:
+            row = cylinder_tangent(constraints, m, 1 - shrink)
+        else:
+            row = cut_tangent(constraints, to_center(constraints, m), (1 - shrink) * constraints.ball_radius)
         value = value_of(row, rotation, m)
     elif chosen >= 0:
         row = cone_tangent(constraints, chosen, rotation, m, 1 - shrink)
