@@ -29,6 +29,12 @@
     history: 100
     # raw images use K and D, and rectified ones P and R. auto goes by the image topic's name.
     rectification: auto
+    # The topic of the depth images, which needs a calibration with depth. Empty goes by colour alone.
+    depth: ""
+    # Their camera info topic, which unregistered depth needs. Empty is camera_info beside them.
+    depth_info: ""
+    # Seconds between a picture's stamp and its depth image's, at most.
+    max_depth_gap: 0.02
     # The drift alarm's rate with no drift, at 30 distinct views a second. 0.0 turns it off.
     false_alarms_per_hour: 0.0001
     # Broadcast each object's estimate on TF.

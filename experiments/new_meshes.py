@@ -3,14 +3,9 @@
 import resource
 import subprocess
 import sys
-from itertools import islice
 from pathlib import Path
 
 import trimesh
-
-from purse_ros.bundle import Bundle
-from purse_ros.datasets.bop import write_scene
-from purse_ros.training.simulator import simulate
 
 folder = Path(sys.argv[1])
 
@@ -28,8 +23,8 @@ trimesh.creation.cylinder(33, 115, sections=96).export(folder / "can.stl")
 symmetries = "--symmetry box=z:2 --symmetry box=x:2 --symmetry can=z:inf --symmetry can=x:2"
 purse(f"train box.stl can.stl --units mm --upright {symmetries} --init demo --steps 700 --out parts")
 
-meshes = {model.bop_id: model.mesh for model in Bundle.load(folder / "parts").objects}
-for split, seed in (("val_synt", 1), ("test_synt", 2)):
-    write_scene(folder / "frames" / split / "000001", islice(simulate(meshes, seed), 100))
-purse("calibrate parts frames --split val_synt")
-purse("evaluate parts frames --split test_synt")
+purse("simulate parts --out calibration --seed 1")
+purse("simulate parts --out report --seed 2")
+purse("calibrate parts calibration --every-frame --depth")
+purse("evaluate parts report --every-frame")
+purse("evaluate parts report --every-frame --depth")

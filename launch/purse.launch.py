@@ -23,6 +23,8 @@ PARAMETERS = {
     "threads": (int, "Threads that work on a frame; 0 is one a core."),
     "simulated": (bool, "Whether the images are renders."),
     "rectification": (str, "raw, rectified, or auto to go by the image topic's name."),
+    "depth": (str, "The topic of the depth images; without it, the node goes by colour alone."),
+    "depth_info": (str, "Their camera info topic, if it is not camera_info beside them."),
     "autostart": (bool, "Whether the node activates itself."),
     "use_sim_time": (bool, "Whether to follow /clock."),
 }

@@ -3,6 +3,8 @@
 float64 rotation
 # For the object's origin.
 float64 translation
+# For its centre, which is the mean of its keypoints. This one does not depend on where the origin is.
+float64 center_translation
 
 # The radii hold for a symmetric copy of each pose in the set.
 bool modulo_symmetry

@@ -14,3 +14,8 @@ float64 coverage
 # The coverage that 95% of calibrations of this size reach. NaN where nothing is promised.
 float64 coverage_lower_limit
 uint32 calibration_frames
+
+# The set is by the calibration with depth. Otherwise it is by colour alone.
+bool used_depth
+# Why not, where the node was given a depth topic.
+string depth_fault

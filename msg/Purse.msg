@@ -17,6 +17,8 @@ Guarantee guarantee
 float64 confidence
 # Other places in the frame that look like this object, and have no set. Above zero, the sets do not account for it all.
 uint32 unresolved
+# The share of the object's near side that the depth image shows to be behind something else. NaN without depth.
+float64 hidden_share
 
 # A member, and the worst case around it. Unless the status is OK, the pose is NaN and the bounds are infinite.
 geometry_msgs/Pose estimate
@@ -38,10 +40,14 @@ float64[] centers
 float64[] shapes
 
 # 2. Its rotation is within cut_angle of cut_pose's, and it puts the keypoints' mean within cut_distance of
-# where cut_pose does. Both are infinite where the score makes no cut.
+# where cut_pose does, and within cut_across of the line through that place from the camera. Each is infinite where
+# the score makes no such cut.
 geometry_msgs/Pose cut_pose
 float64 cut_angle
 float64 cut_distance
+float64 cut_across
 
+# The mean of the keypoints, in the object's frame.
+geometry_msgs/Point center
 # The corners of a convex polytope around the object, 3 numbers each in the object's frame.
 float64[] hull

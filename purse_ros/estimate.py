@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,6 +29,9 @@ class Estimate:
     pose: Pose | None = None  # a central member; None where no member is known
     bounds: Bounds | None = None  # around that pose
     empty: bool = False  # It is proved that the set has no member, so the true pose was missed.
+    hidden_share: float = float(
+        "nan"
+    )  # of its side that faces the camera, by what depth shows in front of it
 
     @property
     def name(self) -> str:
@@ -42,8 +46,15 @@ class Estimate:
         return self.pose.translation if self.pose else None
 
     @property
+    def center(self) -> np.ndarray:
+        """The mean of the keypoints, in the object's frame."""
+        return self.purse.center
+
+    @property
     def is_informative(self) -> bool:
-        return self.bounds is not None and is_informative(self.bounds.rotation, self.bounds.translation)
+        return self.bounds is not None and is_informative(
+            self.bounds.rotation, self.bounds.center_translation
+        )
 
     @cached_property
     def covariance(self) -> np.ndarray:
@@ -64,10 +75,10 @@ class Estimate:
         return self.purse.contains(rotations, translations)
 
     def within(
-        self, rotation: ArrayLike, translation: ArrayLike, max_angle: float, max_distance: float
+        self, rotation: ArrayLike, translation: ArrayLike, max_angle: float, max_distance: float, **grasp: Any
     ) -> Answer:
-        """Is every pose in the set this close to the given one?"""
-        return self.purse.within(rotation, translation, max_angle, max_distance)
+        """Is every pose in the set this close to the given one? `Purse.within` has the options for a grasp."""
+        return self.purse.within(rotation, translation, max_angle, max_distance, **grasp)
 
     def reach(self, directions: ArrayLike) -> Reach:
         """How far can any part of the object reach along each direction?"""
@@ -84,7 +95,7 @@ def unaccounted(estimates: Collection[Estimate]) -> int:
 
 
 def is_informative(angle: float, distance: float) -> bool:
-    """Of a set's bounds. One that is wider tells a robot nothing, and its pose is often in the wrong place."""
+    """Of a set's bounds at the object's centre. A wider one tells a robot nothing, and is often misplaced."""
     return angle <= _WIDEST_ANGLE and distance <= _WIDEST_DISTANCE
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from purse_ros.bundle import Bundle, bundle_folder
 from purse_ros.conformal.calibration import Calibration
-from purse_ros.conformal.drift import FeatureLimits
+from purse_ros.conformal.promise import Promise
 from purse_ros.conformal.rule import Guarantee, Rule
 from purse_ros.conformal.scores import Terms
 from purse_ros.estimate import Estimate, central_member
@@ -32,9 +32,10 @@ def conformalize(
 
     # Draw members. The seed is fixed, so that one frame always gives one answer.
     samples = purse.sample(sample_count, np.random.default_rng(0))
-    estimate = Estimate(
-        prediction.model, purse, guarantee, prediction.confidence, samples, prediction.unresolved
-    )
+    depth = prediction.depth
+    guarantee = replace(guarantee, used_depth=depth.used, depth_fault=depth.fault)
+    facts = prediction.confidence, samples, prediction.unresolved
+    estimate = Estimate(prediction.model, purse, guarantee, *facts, hidden_share=depth.hidden_share)
 
     # Certify the worst case around a central member. With no member, try to prove that there is none.
     pose = central_member(purse, prediction.pose, samples)
@@ -46,13 +47,17 @@ class Estimator:
     """A pipeline with its calibration. `Estimator.load(...)` gives one that is ready for frames."""
 
     def __init__(
-        self, pipeline: Pipeline, calibration: Calibration, rule: Rule, samples: int, simulated: bool
+        self,
+        pipeline: Pipeline,
+        calibration: Calibration,
+        rule: Rule,
+        samples: int,
+        simulated: bool,
+        colour: Calibration | None = None,
     ) -> None:
+        """`colour` stands beside a calibration with depth."""
         self.pipeline, self.bundle, self.calibration = pipeline, pipeline.bundle, calibration
-        self._samples, self._simulated = samples, simulated
-        self.limits = {
-            model.name: FeatureLimits(model.name, calibration.drift_features) for model in self.bundle.objects
-        }
+        self._samples, self._simulated, self._colour = samples, simulated, colour
         self._set_rule(rule)
 
     @classmethod
@@ -69,38 +74,48 @@ class Estimator:
         simulated: bool = False,
         precision: str | None = None,
         threads: int = 0,
+        depth: bool = False,
     ) -> "Estimator":
         """`simulated` declares that the frames are renders. Whatever is wrong raises a one-line ValueError.
 
-        The precision defaults to the device's fastest that is calibrated.
+        The precision defaults to the device's fastest that is calibrated. `depth` chooses the calibration that was made
+        with depth images.
         """
         rule, folder = Rule(epsilon, delta, score, per_keypoint), bundle_folder(bundle)
         loaded = Bundle.load(folder)
-        calibration = Calibration.load(folder, loaded.fingerprint, precisions(device, precision))
-        pipeline = Pipeline(loaded, device, calibration.precision, threads, [rule.score])
-        estimator = cls(pipeline, calibration, rule, samples, simulated)
+        calibration = Calibration.load(folder, loaded.fingerprint, precisions(device, precision), depth)
+        colour = Calibration.load(folder, loaded.fingerprint, [calibration.precision]) if depth else None
+        with_depth = calibration.distances if depth else ()
+        pipeline = Pipeline(loaded, device, calibration.precision, threads, [rule.score], with_depth)
+        estimator = cls(pipeline, calibration, rule, samples, simulated, colour)
         check_probe(pipeline, calibration.probe)
         return estimator
 
-    def __call__(self, rgb: np.ndarray, camera: Camera) -> list[Estimate]:
-        """`rgb` is (H,W,3) uint8. An object that is not detected has no estimate."""
-        return list(self.estimates(self.pipeline(Observation(rgb, camera)), camera))
+    def __call__(self, rgb: np.ndarray, camera: Camera, depth: np.ndarray | None = None) -> list[Estimate]:
+        """`rgb` is (H,W,3) uint8. An object that is not detected has no estimate.
+
+        `depth` is in float metres, registered to `rgb`, with zero or NaN where unknown.
+        """
+        return list(self.estimates(self.pipeline(Observation(rgb, camera, depth)), camera))
 
     def estimates(
         self, predictions: Iterable[Prediction], camera: Camera, growth: Mapping[str, float] | None = None
     ) -> Iterator[Estimate]:
         """A set for each prediction. `growth` has a factor on each object's threshold."""
-        void_reason = self.void_reason(camera)
 
         def estimate(prediction: Prediction) -> Estimate:
-            name = prediction.model.name
-            thresholds = self._thresholds[name].times(growth[name] if growth else 1)
-            guarantee = self.guarantees[name].voided(
-                void_reason or self.limits[name].void_reason(prediction.features)
+            promise = self.promise(prediction)
+            thresholds = promise.thresholds.times(growth[prediction.model.name] if growth else 1)
+            guarantee = promise.guarantee.voided(
+                promise.calibration.void_reason(camera, self._simulated)
+                or prediction.void_reason(promise.limits)
             )
             return conformalize(prediction, self.rule.score, thresholds, guarantee, self._samples)
 
         return background_map(self.pipeline.threads, estimate, predictions)
+
+    def promise(self, prediction: Prediction) -> Promise:
+        return self._promises[prediction.model.name].by(prediction.depth.used)
 
     def at(self, epsilon: float, delta: float | None = None) -> "Estimator":
         """An estimator with another promise, which shares this one's pipeline."""
@@ -121,8 +136,6 @@ class Estimator:
             self.pipeline.warm_up(camera)
 
     def _set_rule(self, rule: Rule) -> None:
-        """Each object's threshold is a quantile of its scores on the calibration frames."""
-        distances = {model.name: self.calibration.of(model.name, rule.score) for model in self.bundle.objects}
-        self.rule = rule
-        self._thresholds = {name: rule.thresholds(name, terms) for name, terms in distances.items()}
-        self.guarantees = {name: rule.guarantee(terms) for name, terms in distances.items()}
+        self.rule, names = rule, [model.name for model in self.bundle.objects]
+        self._promises = {name: Promise.of(name, rule, self.calibration, self._colour) for name in names}
+        self.guarantees = {name: promise.guarantee for name, promise in self._promises.items()}

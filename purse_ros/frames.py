@@ -37,9 +37,13 @@ _SEMI_PLANAR = {
 _DEPTH_ENCODINGS = ("16UC1", "32FC1", "64FC1")
 
 
+def without_transport(topic: str) -> str:
+    return topic.removesuffix("/compressed").removesuffix("/compressedDepth")
+
+
 def is_rectified(topic: str) -> bool:
     """By ROS's naming, as in image_rect_color or image_rect/compressed."""
-    name = topic.removesuffix("/compressed").rpartition("/")[2]
+    name = without_transport(topic).rpartition("/")[2]
     return not {"rect", "rectified"}.isdisjoint(name.split("_"))
 
 
@@ -56,7 +60,7 @@ def decode_image(image: Any) -> np.ndarray:
     if hasattr(image, "format"):
         return _decompress(image)
     _check_encoding(image.encoding)
-    _check_size(image.width, image.height, image.encoding)
+    check_size(image.width, image.height, image.encoding)
     return _decode_semi_planar(image) if image.encoding in _SEMI_PLANAR else _decode_packed(image)
 
 
@@ -102,7 +106,7 @@ def _decode_packed(image: Any) -> np.ndarray:
     height, width, step, data = image.height, image.width, image.step, np.frombuffer(image.data, np.uint8)
     splits_a_pair = channels == 2 and width % 2
     if step < width * channels * size or len(data) != height * step or splits_a_pair:
-        raise _malformed(image)
+        raise malformed(image)
     samples = data.reshape(height, step)[:, : width * channels * size].reshape(height, width, channels, size)
     pixels = np.ascontiguousarray(samples[..., 0 if image.is_bigendian else -1])  # the most significant byte
     return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
@@ -116,7 +120,7 @@ def _decode_semi_planar(image: Any) -> np.ndarray:
     step = width if len(data) == size * height * width else image.step
     splits_a_block = image.encoding != "nv24" and (width % 2 or height % 2)
     if step < width or len(data) != size * height * step or splits_a_block:
-        raise _malformed(image)
+        raise malformed(image)
     rows = data.reshape(-1, step)
     if image.encoding != "nv24":
         return cv2.cvtColor(rows[:, :width], conversion)
@@ -138,7 +142,7 @@ def _decompress(image: Any) -> np.ndarray:
     try:
         # Pillow reads the size before the pixels, and refuses a truncated file where OpenCV may fill it in.
         with PIL.Image.open(io.BytesIO(image.data), formats=("JPEG", "PNG", "TIFF")) as picture:
-            _check_size(*picture.size, image.format)
+            check_size(*picture.size, image.format)
             if picture.format == "TIFF" and picture.mode in ("F", "I"):
                 raise ValueError("the TIFF holds signed or 32-bit samples. Publish rgb8, bgr8 or mono8.")
             is_deep = picture.mode.startswith("I")
@@ -168,14 +172,14 @@ def _check_encoding(encoding: str) -> None:
         raise ValueError(f"the encoding {encoding[:40]!r} is not supported. Publish rgb8, bgr8 or mono8.")
 
 
-def _check_size(width: int, height: int, encoding: str) -> None:
+def check_size(width: int, height: int, encoding: str) -> None:
     if not 0 < height * width <= MAX_PIXELS:
         raise ValueError(
             f"a {encoding} image cannot be {width}×{height}; the limit is {MAX_PIXELS:,} pixels."
         )
 
 
-def _malformed(image: Any) -> ValueError:
+def malformed(image: Any) -> ValueError:
     return ValueError(
         f"{len(image.data)} bytes in rows of {image.step} do not make a {image.width}×{image.height} "
         f"{image.encoding} image. Check the camera's driver."

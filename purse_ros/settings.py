@@ -139,16 +139,62 @@ class SearchSettings:
 class PoseScoreSettings:
     """The scales of the `pose` score's terms, which `perception/prediction.py` puts together."""
 
-    keypoint_scale: float = 6.0
     # The powers are under 1, since a camera's own errors add to the deviations of the fit.
+    disc_scale: float = 1.8  # A keypoint's set is a disc of the size of its error,
+    keypoint_scale: float = 0.0  # plus this much of its heatmap's spread.
     angle_scale: float = 1.7
     angle_power: float = 0.5
-    distance_scale: float = 10.5
-    distance_power: float = 0.75
-    gap_power: float = 0.5
+    distance_scale: float = 2.6
+    distance_power: float = 0.6
+    across_scale: float = 1.55  # Zero leaves the cut a ball.
+    across_power: float = 0.5  # also of the discs
+    gap_power: float = 0.3
     least_gap: float = 0.05  # diameters. Closer agreement with the heatmaps says nothing more of the depth.
-    widening_power: float = 2.4  # Every scale grows as 1 / confidence to this power,
+    widening_from: float = 0.9  # Under this confidence, every scale grows
+    widening_power: float = 6.0  # as 1 / confidence to this power,
     max_widening: float = 200.0  # up to where the set says nothing.
+
+
+@dataclass(frozen=True)
+class DepthSettings:
+    """Of `perception/depth.py`. Shares are of the surface that faces the camera."""
+
+    surface_size: int = 40  # pixels a side, at which that surface is drawn
+    least_facing: float = 0.3  # the cosine under which a surface is too steep for a sensor
+    # A point agrees with the depth within these shares of its distance and of the diameter, added in squares.
+    distance_tolerance: float = 0.007
+    diameter_tolerance: float = 0.02
+    max_slide: float = 0.2  # of the distance, along the line of sight
+    steps: int = 6
+    first_tolerance: float = 2.0  # times the last step's
+    independent_points: float = (
+        30.0  # Neighbours share their errors, so the whole surface counts as this many.
+    )
+    prior_scale: float = 12.0  # The colour fit's deviations understate its errors by about this.
+    registration_error: float = 0.01  # radians: the deviation that is allowed for between the two images
+
+    # The evidence for a pose is the share that agrees, less these weights times the shares that speak against it.
+    see_through_weight: float = 2.0
+    embedded_weight: float = 1.0
+    embedded_depth: float = (
+        0.15  # diameters. A surface this little in front is too close to be another thing.
+    )
+    least_known: float = 0.15  # With less of it measured, the instance goes by colour.
+    # With less evidence, of the measured share or of the part of that in plain view, the depth contradicts the pose.
+    least_evidence: float = 0.12
+    least_plain_evidence: float = 0.5
+    rescaled_evidence: float = 0.6  # With this much at another scale, the depth is in the wrong unit.
+    # How far the depth may put the object from where the picture does.
+    max_offset: float = 1.4  # across the line of sight, in the picture's deviations
+    max_slip: float = 2.1  # along it, as a share of the picture's own radius
+    evidence_odds: float = 3.0  # what an evidence of 1 adds to the confidence's log odds
+
+    # The set's radii, from the deviations of the fit, and from the offset between the two images.
+    angle_scale: float = 1.7
+    distance_scale: float = 4.5
+    offset_scale: float = 1.0
+    disc_scale: float = 1.2
+    evidence_power: float = 0.5  # They grow as 1 / evidence to this power.
 
 
 @dataclass(frozen=True)
@@ -161,6 +207,7 @@ class Settings:
     confidence: ConfidenceSettings = field(default_factory=ConfidenceSettings)
     search: SearchSettings = field(default_factory=SearchSettings)
     pose_score: PoseScoreSettings = field(default_factory=PoseScoreSettings)
+    depth: DepthSettings = field(default_factory=DepthSettings)
 
     def to_json(self) -> dict[str, dict[str, Any]]:
         return asdict(self)

@@ -1,7 +1,7 @@
 """How a manifest of each released format becomes one of the next, with the same predictions.
 
 The numbers here are those that such bundles were calibrated with, and never change. The `leftover` and `unresolved`
-ones move no prediction while `further_searches` is zero.
+ones move no prediction while `further_searches` is zero, and the `depth` ones none that is made without depth.
 """
 
 from typing import Any
@@ -28,7 +28,7 @@ _SETTINGS_OF_FORMAT_3: dict[str, dict[str, float]] = {
         "further_share": 0.6,
         "likely_share": 0.3,
         "duplicate_radius": 0.3,
-        "leftover_support": 0.05,
+        "leftover_support": 0.03,
         "unresolved_presence": 1.5,
         "unresolved_support": 0.2,
         "box_step": 0.25,
@@ -76,15 +76,46 @@ _SETTINGS_OF_FORMAT_3: dict[str, dict[str, float]] = {
         "same_instance": 0.3,
     },
     "pose_score": {
+        "disc_scale": 0.0,
         "keypoint_scale": 6.0,
         "angle_scale": 1.7,
         "angle_power": 0.5,
         "distance_scale": 10.5,
         "distance_power": 0.75,
+        "across_scale": 0.0,
+        "across_power": 0.5,
         "gap_power": 0.5,
         "least_gap": 0.05,
+        "widening_from": 1.0,
         "widening_power": 2.4,
         "max_widening": 200.0,
+    },
+    "depth": {
+        "surface_size": 40,
+        "least_facing": 0.3,
+        "distance_tolerance": 0.007,
+        "diameter_tolerance": 0.02,
+        "max_slide": 0.2,
+        "steps": 6,
+        "first_tolerance": 2.0,
+        "independent_points": 30.0,
+        "prior_scale": 12.0,
+        "registration_error": 0.01,
+        "see_through_weight": 2.0,
+        "embedded_weight": 1.0,
+        "embedded_depth": 0.15,
+        "least_known": 0.15,
+        "least_evidence": 0.12,
+        "least_plain_evidence": 0.5,
+        "rescaled_evidence": 0.6,
+        "max_offset": 1.4,
+        "max_slip": 2.1,
+        "evidence_odds": 3.0,
+        "angle_scale": 1.7,
+        "distance_scale": 4.5,
+        "offset_scale": 1.0,
+        "disc_scale": 1.2,
+        "evidence_power": 0.5,
     },
 }
 _ADOPTED_CONFIDENCE_OF_FORMAT_3 = {

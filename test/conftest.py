@@ -1,5 +1,6 @@
 import os
 import shutil
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -34,12 +35,18 @@ def lmo_bundle():
 
 
 @pytest.fixture(scope="session")
-def frames():
+def depth_frames():
     """Renders of the demo object that neither trained nor calibrated its bundle."""
     from purse_ros.training.demo_object import BOP_ID, tugboat
     from purse_ros.training.simulator import simulate
 
-    return list(islice(simulate({BOP_ID: tugboat()}, seed=7), 30))
+    return list(islice(simulate({BOP_ID: tugboat()}, seed=7, depth=True), 30))
+
+
+@pytest.fixture(scope="session")
+def frames(depth_frames):
+    """The same from a colour camera that is not on an arm."""
+    return [replace(frame, depth=None, camera_pose=None) for frame in depth_frames]
 
 
 @pytest.fixture(scope="session")
@@ -67,6 +74,11 @@ def easy_frame(frames, estimator):
         return found[0].bounds.rotation if hit else 10
 
     return min(frames[:8], key=size)
+
+
+@pytest.fixture(scope="session")
+def easy_depth_frame(depth_frames, easy_frame):
+    return next(frame for frame in depth_frames if frame.rgb is easy_frame.rgb)
 
 
 @pytest.fixture(scope="session")

@@ -7,33 +7,20 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from purse_ros.datasets.frame import Frame, Label
 from purse_ros.geometry import Pose
-from purse_ros.objects.renderer import Canvas
-from purse_ros.training.augment import photograph
-from purse_ros.training.backgrounds import paintings
+from purse_ros.geometry.camera import project
+from purse_ros.objects.raster import DepthBuffer
+from purse_ros.training.backgrounds import paintings, random_patch
 from purse_ros.training.demo_object import BOP_ID, tugboat
 from purse_ros.training.scenes import CLUTTER, Stage
-from purse_ros.training.simulator import CAMERA
+from purse_ros.training.simulator import Simulator, moved
 
 
-def stage(seed):
-    """Its backgrounds trained nothing."""
-    return Stage([tugboat()], [], paintings(20, np.random.default_rng(2**35 + seed)), upright=True)
-
-
-def shoot(stage, scene, distance, rng):
-    canvas, labels = Canvas(CAMERA.matrix, 640, 480), []
-    for item in scene.items:
-        canvas.draw(item.mesh, item.pose, item.finish)
-    for number, item in enumerate(scene.items):
-        if item.index != CLUTTER:
-            alone = Canvas(CAMERA.matrix + np.outer((320, 240, 0), (0, 0, 1)), 1280, 960)
-            alone.draw(item.mesh, item.pose)
-            labels.append(
-                Label(BOP_ID, item.pose, (canvas.owner == number).sum() / max(1, (alone.owner == 0).sum()))
-            )
-    return Frame(photograph(stage.paint(canvas, scene, 400 / distance, rng), 1.0, rng), CAMERA, tuple(labels))
+def stage(seed, depth=False):
+    """A simulator whose backgrounds trained nothing."""
+    simulator = Simulator({BOP_ID: tugboat()}, depth=depth)
+    simulator.stage = Stage([tugboat()], [], paintings(20, np.random.default_rng(2**35 + seed)), upright=True)
+    return simulator
 
 
 def crowds(seed):
@@ -43,21 +30,54 @@ def crowds(seed):
         boats, scene = 2 + number % 5, None
         while not scene or sum(item.index == 0 for item in scene.items) != boats:
             distance, neighbours = rng.uniform(3.5, 6), [0] * (boats - 1) + [CLUTTER] * int(rng.integers(5))
-            scene = props.arrange(0, neighbours, distance, rng.uniform(0.6, 1.5), rng)
-        yield shoot(props, scene, distance, rng)
+            scene = props.stage.arrange(0, neighbours, distance, rng.uniform(0.6, 1.5), rng)
+        yield props.shoot(scene, distance, rng, rng)
 
 
 def orbit(props, seed, views):
     """Once around one tugboat among clutter. Every view has the same light, background, exposure and focus."""
     rng = np.random.default_rng(seed)
     distance = rng.uniform(2.3, 4.5)
-    scene = props.arrange(0, [CLUTTER] * 5, distance, 1.5, rng)
+    scene = props.stage.arrange(0, [CLUTTER] * 5, distance, 1.5, rng)
     center = scene.items[0].pose[:3, 3]
     for angle in np.linspace(0, 2 * np.pi, views, endpoint=False):
         turn = Rotation.from_rotvec(angle * scene.up).as_matrix()
         motion = Pose(turn, center - turn @ center).as_matrix()
-        items = [replace(item, pose=motion @ item.pose) for item in scene.items]
-        yield shoot(props, replace(scene, items=items), distance, np.random.default_rng([seed, 1]))
+        yield props.shoot(moved(scene, motion), distance, np.random.default_rng([seed, 1]), rng)
+
+
+def silhouette(frame, model):
+    buffer = DepthBuffer(frame.camera.matrix, frame.camera.width, frame.camera.height)
+    buffer.add(model.mesh.vertices, model.mesh.faces, frame.poses_of(model.bop_id).at(0).as_matrix())
+    return buffer.owner >= 0
+
+
+def one_side(frame, model, share, rng):
+    """A mask that comes from a random side, as far as to cover this share of the object."""
+    rows, columns = np.indices(frame.rgb.shape[:2])
+    angle, (x, y) = (
+        rng.uniform(0, 2 * np.pi),
+        project(model.center[None], *frame.poses_of(model.bop_id).at(0), frame.camera.matrix)[0],
+    )
+    along, shown = np.cos(angle) * columns + np.sin(angle) * rows, silhouette(frame, model)
+    is_near = np.hypot(columns - x, rows - y) < 1.5 * np.sqrt(shown.sum())
+    return is_near & (along <= np.quantile(along[shown], share))
+
+
+def hidden(frame, model, share, rng):
+    """A painted board stands in front of this share of the object, in the picture and in the depth."""
+    mask, (height, width) = one_side(frame, model, share, rng), frame.rgb.shape[:2]
+    paint = random_patch(paintings(1, rng), width, height, rng)
+    distance = (
+        frame.poses_of(model.bop_id).at(0).apply(model.center)[2] - rng.uniform(0.5, 1.5) * model.diameter
+    )
+    depth = np.where(mask, distance, frame.depth).astype(np.float32)
+    return replace(frame, rgb=np.where(mask[..., None], paint, frame.rgb), depth=depth)
+
+
+def with_holes(frame, model, share, rng):
+    """This share of the object returns no depth, in one piece."""
+    return replace(frame, depth=np.where(one_side(frame, model, share, rng), np.float32(0), frame.depth))
 
 
 def with_noise(pixels, rng):

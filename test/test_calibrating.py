@@ -39,7 +39,7 @@ def test_every_calibration_that_was_replaced_is_kept(bundle_copy, frames, tmp_pa
         write_scene(tmp_path / str(number), frames[2 * number : 2 * number + 2])
         options = ["--epsilon", "0.5", "--precision", "int8"]
         assert main(["calibrate", str(bundle_copy), str(tmp_path / str(number)), *options]) == 0
-    assert len(earlier) == 4
+    assert len(earlier) == 6
     assert earlier <= set(contents(bundle_copy).values())
 
 

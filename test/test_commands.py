@@ -13,7 +13,7 @@ from purse_ros.conformal.rule import Rule
 from purse_ros.datasets.bop import write_scene
 from purse_ros.datasets.frame import Label
 from purse_ros.estimator import Estimator
-from purse_ros.evaluation.metrics import Grasp, evaluate
+from purse_ros.evaluation.metrics import Grasp, Trial, evaluate
 from purse_ros.support import progress
 
 CALIBRATION = "calibration.int8.json"
@@ -89,7 +89,7 @@ def test_each_kind_of_outcome_is_counted_where_it_belongs(estimator, easy_frame,
     ]
     bundle = estimator.bundle
     trial = (Calibration.load(bundle_copy, bundle.fingerprint), record(bundle, cases, "cpu"))
-    tally = evaluate(bundle.objects[0], [trial], Rule(), Grasp(1.0, 0.15), measured=1)
+    tally = evaluate(bundle.objects[0], [Trial(*trial)], Rule(), Grasp(1.0, 0.15), measured=1)
     assert (tally.covered, tally.answered, tally.ghost) == ([1, 0], [True, True, False], [True])
     assert tally.recalled == [True, False, False]
     assert tally.rotation_bound[2] == np.inf

@@ -10,7 +10,7 @@ from purse_ros.cli import main
 from purse_ros.conformal.rule import Rule
 from purse_ros.datasets.bop import write_scene
 from purse_ros.datasets.frame import Label
-from purse_ros.evaluation.metrics import Grasp, evaluate, frames_needed
+from purse_ros.evaluation.metrics import Grasp, Trial, evaluate, frames_needed
 from purse_ros.geometry import Camera
 
 
@@ -79,5 +79,7 @@ def test_the_report_is_not_green_on_one_miss_or_with_no_promise(tmp_path, easy_f
 def test_a_set_too_wide_to_use_covers_and_is_no_answer(estimator, easy_frame):
     (model,), stored = estimator.bundle.objects, estimator.calibration
     wide = replace(stored, distances={"tugboat": {"pose": stored.of("tugboat", "pose").times(100)}})
-    tally = evaluate(model, [(wide, record(estimator.bundle, [easy_frame], "cpu"))], Rule(), Grasp(1, 1), 1)
+    tally = evaluate(
+        model, [Trial(wide, record(estimator.bundle, [easy_frame], "cpu"))], Rule(), Grasp(1, 1), 1
+    )
     assert (tally.covered, tally.answered, tally.rotation_bound) == ([1], [False], [float("inf")])

@@ -10,6 +10,8 @@ from hard_scenes import crowds
 from purse_ros.estimate import unaccounted
 from purse_ros.perception.observation import Observation
 from purse_ros.perception.pipeline import Pipeline
+from purse_ros.settings import Settings
+from purse_ros.upgrades import MANIFEST_UPGRADES
 
 
 @pytest.fixture(scope="module")
@@ -43,9 +45,9 @@ def test_parts_in_plain_sight_get_a_set_and_those_that_do_not_are_noticed(estima
 @pytest.mark.slow
 def test_a_bundle_that_looks_no_further_still_notices_the_parts_that_it_passes_over(estimator, scenes):
     settings, (model,) = estimator.bundle.settings, estimator.bundle.objects
-    search = replace(settings.search, further_searches=0, further_instance=0.9)
+    released = Settings.from_json(MANIFEST_UPGRADES[3]({**settings.to_json(), "onnx": None}))
     pipeline, noticed = (
-        Pipeline(replace(estimator.bundle, settings=replace(settings, search=search)), "cpu"),
+        Pipeline(replace(estimator.bundle, settings=released), "cpu"),
         [],
     )
     for frame in scenes:

@@ -47,7 +47,7 @@ def test_evaluating_a_calibration_checks_its_probe(monkeypatch, bop_folder, caps
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("keypoint_scale", "keypoint sets"), ("angle_scale", "cut angles"), ("distance_scale", "cut distances")],
+    [("disc_scale", "keypoint sets"), ("angle_scale", "cut angles"), ("distance_scale", "cut distances")],
 )
 def test_a_score_that_is_computed_otherwise_is_named(estimator, name, cause):
     settings = estimator.bundle.settings

@@ -43,14 +43,17 @@ def library_rows(options: dict[str, Any], workload: Workload) -> list[Row]:
     """
     process = partial(ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"))
     settings, one_thread = tuple(options.items()), tuple({**options, "threads": 1}.items())
-    with process() as ours, process() as staged, process() as eager:
-        units, stages, results = [], [], []
+    with process() as ours, process() as staged, process() as eager, process() as rgbd:
+        units, stages, results, with_depth = [], [], [], []
         for frame in workload:
             shot = frame.rgb, frame.camera
             baseline = eager.submit(_estimate, settings, True, *shot).result()
             stages.append(staged.submit(_stages, one_thread, *shot).result())
             units += _yardsticks()
             results.append([ours.submit(_estimate, settings, False, *shot).result(), baseline])
+            if frame.depth is not None:
+                own = rgbd.submit(_estimate, (*settings, ("depth", True)), False, *shot, frame.depth).result()
+                with_depth.append((own[0], own[0] / results[-1][0][0]))
     (seconds, sets, megabytes), (slow, _, large) = np.transpose(results, (1, 2, 0)).tolist()
     ratio = np.median(np.divide(slow, seconds))
     return [
@@ -61,9 +64,17 @@ def library_rows(options: dict[str, Any], workload: Workload) -> list[Row]:
             megabytes[-1],
             f"{np.mean(sets):.1f} sets a frame",
         ),
+        *_depth_rows(with_depth),
         *_stage_rows(stages),
         Row("baseline: the same in eager float32 PyTorch", slow, large[-1], f"{ratio:.1f} times as long"),
     ]
+
+
+def _depth_rows(times: list[tuple[float, float]]) -> Iterator[Row]:
+    """From each frame's seconds with depth, and those over its seconds by colour."""
+    if times:
+        seconds, ratios = np.transpose(times).tolist()
+        yield Row("library: the same with depth", seconds, note=f"{np.median(ratios):.2f} times as long")
 
 
 def _yardsticks() -> list[float]:
@@ -74,9 +85,11 @@ def _yardsticks() -> list[float]:
     return yardstick_seconds(3)
 
 
-def _estimate(settings: tuple, eager: bool, rgb: np.ndarray, camera: Camera) -> tuple[float, int, float]:
+def _estimate(
+    settings: tuple, eager: bool, rgb: np.ndarray, camera: Camera, depth: np.ndarray | None = None
+) -> tuple[float, int, float]:
     """Its seconds, its number of sets, and this process's peak megabytes."""
-    seconds, estimates = timed(_loaded(settings, eager), rgb, _same(camera))
+    seconds, estimates = timed(_loaded(settings, eager), rgb, _same(camera), depth)
     return seconds, len(estimates), peak_megabytes(os.getpid())
 
 

@@ -18,11 +18,13 @@ def summarize_bundle(folder: Path, rule: Rule) -> list[str]:
     """Paragraphs. A calibration that cannot be used is reported with its cause."""
     bundle = Bundle.load(folder)
     paragraphs, calibrations, is_usable = [_describe_contents(folder, bundle)], [], True
-    for precision in calibrated(folder):
+    for precision, depth in [
+        (each, kind) for kind in (False, True) for each in calibrated(folder, depth=kind)
+    ]:
         try:
-            calibration = Calibration.load(folder, bundle.fingerprint, [precision])
+            calibration = Calibration.load(folder, bundle.fingerprint, [precision], depth)
         except ValueError as error:
-            paragraphs.append(f"The {precision} calibration cannot be used: {error}")
+            paragraphs.append(f"The {precision} calibration{' with depth' * depth} cannot be used: {error}")
             is_usable = False
         else:
             calibrations.append(calibration)
@@ -54,13 +56,13 @@ def _describe_calibration(bundle: Bundle, calibration: Calibration, rule: Rule) 
     kind = "rendered" if calibration.simulated else "real"
     sources = ", ".join(origin["path"] for origin in calibration.origins)
     rows = [["object", "frames with a set", "least epsilon", "more frames needed"]]
-    for model in bundle.objects:
+    for model in (each for each in bundle.objects if each.name in calibration.distances):
         count = calibration.of(model.name, rule.score).rows
         missing = max(0, frames_needed(rule.epsilon, rule.delta) - count)
         rows.append([model.name, str(count), f"{least_epsilon(count, rule.delta):g}", str(missing)])
     lines = [
-        f"Calibrated in {calibration.precision} on {len(calibration.frames)} distinct {kind} frames"
-        + (f" from {sources}." if sources else "."),
+        f"Calibrated in {calibration.precision}{' with depth' * calibration.depth} on "
+        f"{len(calibration.frames)} distinct {kind} frames" + (f" from {sources}." if sources else "."),
         *(f"Camera: {_describe_camera(camera)}" for camera in calibration.calibrated_cameras[:_MAX_CAMERAS]),
     ]
     if (more := len(calibration.cameras) - _MAX_CAMERAS) > 0:
@@ -83,16 +85,16 @@ def _describe_need(rule: Rule) -> str:
 
 
 def _next_step(folder: Path, bundle: Bundle, calibrations: list[Calibration], rule: Rule) -> str:
-    name = shlex.quote(str(folder))
-    calibrate = f"purse calibrate {name} DATA"
+    path = shlex.quote(str(folder))
+    calibrate = f"purse calibrate {path} DATA"
     if not calibrations:
         return f"calibrate it on labelled frames from your camera: {calibrate}"
     if any(calibration.simulated for calibration in calibrations):
         return f"a calibration on renders promises nothing on a real camera, so calibrate on its frames: {calibrate}"
     try:
         for calibration in calibrations:
-            for model in bundle.objects:
-                rule.thresholds(model.name, calibration.of(model.name, rule.score))
+            for name in calibration.distances:
+                rule.thresholds(name, calibration.of(name, rule.score))
     except ValueError as error:
         return f"{error} To calibrate again, give old and new data together: {calibrate}..."
-    return f"see how large its sets are, on other labelled frames: purse evaluate {name} DATA"
+    return f"see how large its sets are, on other labelled frames: purse evaluate {path} DATA"

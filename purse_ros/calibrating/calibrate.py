@@ -1,5 +1,9 @@
 """From the records of labelled frames to a calibration."""
 
+import statistics
+from collections.abc import Collection
+from dataclasses import replace
+
 import numpy as np
 
 from purse_ros.bundle import Bundle
@@ -7,6 +11,7 @@ from purse_ros.calibrating.records import Record
 from purse_ros.calibrating.runs import Run
 from purse_ros.conformal.calibration import Calibration
 from purse_ros.conformal.scores import Terms
+from purse_ros.estimate import Estimate
 from purse_ros.geometry.symmetry import errors_modulo
 from purse_ros.objects.model import ObjectModel
 
@@ -28,24 +33,33 @@ def calibration_distances(
     return distances
 
 
-def calibrate(bundle: Bundle, runs: list[Run], precision: str) -> Calibration:
+def calibrate(bundle: Bundle, runs: list[Run], precision: str, depth: Collection[str] = ()) -> Calibration:
+    """`depth` names the objects that were run with it. Those that no frame shows are left to go by colour."""
     records, kinds = [entry for run in runs for entry in run.records], {run.data.simulated for run in runs}
     if len(kinds) > 1:
         raise ValueError("DATA mixes renders with real frames. Calibrate on the kind that the node will see.")
     cameras = {str(entry.camera.to_json()): entry.camera.to_json() for entry in records}
+    models = [
+        each for each in bundle.objects if not depth or (each.name in depth and frames_showing(each, records))
+    ]
+    if not models:
+        raise ValueError(f"no frame shows {' or '.join(depth)}, so nothing was written. Check --only.")
     calibration = Calibration(
         bundle.fingerprint,
         precision,
         kinds.pop(),
         list(cameras.values()),
         [entry.digest for entry in records],
-        calibration_distances(bundle, records, np.random.default_rng(0)),
+        calibration_distances(replace(bundle, objects=tuple(models)), records, np.random.default_rng(0)),
         [entry.drift_features for entry in records],
         [entry.appearance.to_json() for entry in records],
         [{**run.summary(), "path": run.data.path.name} for run in runs],
         runs[0].probe,
+        depth=bool(depth),
     )
-    for model in bundle.objects:
+    for model in models:
+        if depth:
+            _check_depth_was_used(model, records)
         if not calibration.of(model.name, "pose").rows:
             remedy = (
                 "Check the keypoints' order, and `purse adopt`'s --logits, --mean, --std and --bgr."
@@ -59,6 +73,26 @@ def calibrate(bundle: Bundle, runs: list[Run], precision: str) -> Calibration:
     return calibration
 
 
+def depth_faults(name: str, records: list[Record]) -> list[str]:
+    """For each set in a frame that shows the object, why it went by colour; empty where it did not."""
+    sets = [
+        each
+        for entry in records
+        if entry.sightings[name].truths.size
+        for each in entry.sightings[name].predictions
+    ]
+    return [each.guarantee.depth_fault if isinstance(each, Estimate) else each.depth.fault for each in sets]
+
+
+def _check_depth_was_used(model: ObjectModel, records: list[Record]) -> None:
+    faults = depth_faults(model.name, records)
+    if 2 * faults.count("") < len(faults):
+        raise ValueError(
+            f"depth served only {faults.count('')} of {model.name}'s {len(faults)} sets, so nothing was written: "
+            f"{statistics.mode(filter(None, faults))}."
+        )
+
+
 def frames_showing(model: ObjectModel, records: list[Record]) -> int:
     return sum(entry.sightings[model.name].truths.size > 0 for entry in records)
 
@@ -68,7 +102,7 @@ def label_warning(model: ObjectModel, records: list[Record]) -> str:
     errors = []
     for sighting in (entry.sightings[model.name] for entry in records):
         for pose in filter(None, (each.pose for each in sighting.predictions if sighting.distances)):
-            angles, distances = errors_modulo(sighting.truths, pose, model.symmetry.transforms)
+            angles, distances = errors_modulo(sighting.truths, pose, model.symmetry.transforms, model.center)
             errors.append((np.degrees(angles[distances.argmin()]), distances.min()))
     degrees, metres = np.median(errors, axis=0)
     if degrees <= _FAR_DEGREES and metres <= _FAR_SHARE * model.diameter:

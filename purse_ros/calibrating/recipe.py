@@ -16,6 +16,10 @@ OPTIONS = (
     "camera_info",
     "camera_frame",
     "max_gap",
+    "depth_image",
+    "depth_info",
+    "max_depth_gap",
+    "only",
     "span",
     "truth",
     "label_error",
@@ -43,11 +47,11 @@ def write_recipe(arguments: dict[str, Any], folder: Path) -> dict[str, Any]:
     return {**paths, **{name: arguments[name] for name in OPTIONS}}
 
 
-def read_recipe(folder: Path) -> dict[str, Any]:
+def read_recipe(folder: Path, depth: bool) -> dict[str, Any]:
     """The arguments that made the bundle's calibration, even if the bundle has changed since."""
-    if not calibrated(folder):
-        raise ValueError(f"{folder} has no calibration to make again. Give DATA.")
-    calibration = Calibration.load(folder, None)
+    if not calibrated(folder, depth=depth):
+        raise ValueError(f"{folder} has no calibration{' with depth' * depth} to make again. Give DATA.")
+    calibration = Calibration.load(folder, None, depth=depth)
     if not (recipe := calibration.recipe):
         names = shlex.join(each["path"] for each in calibration.origins)
         raise ValueError(

@@ -81,7 +81,9 @@ class Recorder:
 
     def predict(self, frame: Frame, pipeline: Pipeline) -> None:
         def answer(shown: list[list[Label]]) -> tuple[list[Sighting], dict[str, float]]:
-            found = list(pipeline(Observation(frame.rgb, frame.camera)))
+            found = list(
+                pipeline(Observation(frame.rgb, frame.camera, frame.depth if pipeline.depth else None))
+            )
             pairs = zip(self._bundle.objects, shown, strict=True)
             return [self._predicted(*pair, found) for pair in pairs], drift_features(found)
 
@@ -107,7 +109,7 @@ class Recorder:
     ) -> None:
         if self._trained and self._trained.intersection(frame.digests):
             raise ValueError(
-                "some of these frames trained the network, so its sets would appearance better on them than they are. "
+                "some of these frames trained the network, so its sets would look better on them than they are. "
                 "Give frames that `purse train --real` did not get."
             )
         models = self._bundle.objects
@@ -116,7 +118,7 @@ class Recorder:
             _poses(each) if frame.knows(m.bop_id) else None for m, each in zip(models, shown, strict=True)
         ]
         appearance = Appearance.of(frame.rgb, models, truths)
-        nearest = [_nearest(poses) for poses in truths]
+        nearest = [_nearest(*pair) for pair in zip(models, truths, strict=True)]
         if self._duplicates:
             is_new = [
                 not pose or self._viewpoints.is_new(model, pose)
@@ -183,10 +185,10 @@ def _published(model: ObjectModel, labels: list[Label], message: Any) -> Sightin
     )
 
 
-def _nearest(instances: Pose | None) -> Pose | None:
+def _nearest(model: ObjectModel, instances: Pose | None) -> Pose | None:
     """By distance, which a pan does not change."""
     return (
-        instances.at(np.linalg.norm(instances.translation, axis=1).argmin())
+        instances.at(np.linalg.norm(instances.apply(model.center), axis=1).argmin())
         if instances and instances.size
         else None
     )

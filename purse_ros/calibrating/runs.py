@@ -34,6 +34,7 @@ class RunOptions:
     precision: str | None = None
     threads: int = 0
     probe: list[dict[str, Any]] = field(default_factory=list)  # of a calibration that the frames are to test
+    depth: tuple[str, ...] = ()  # the objects for which depth is used
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ def run_one(options: RunOptions, path: Path) -> Run:
             )
     else:
         pipeline = Pipeline(
-            options.bundle, options.device, options.precision, options.threads, options.scores
+            options.bundle, options.device, options.precision, options.threads, options.scores, options.depth
         )
         check_probe(pipeline, probe)
         probe = probe or make_probe(pipeline)

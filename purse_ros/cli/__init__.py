@@ -4,7 +4,18 @@ import argparse
 import importlib
 import sys
 
-VERBS = ("demo", "info", "train", "adopt", "label", "calibrate", "evaluate", "replay", "benchmark")
+VERBS = (
+    "demo",
+    "info",
+    "train",
+    "adopt",
+    "simulate",
+    "label",
+    "calibrate",
+    "evaluate",
+    "replay",
+    "benchmark",
+)
 
 
 def main(argv: list[str] | None = None) -> int:

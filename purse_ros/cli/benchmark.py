@@ -56,6 +56,8 @@ def run(args: argparse.Namespace) -> None:
 
     if not (args.data or args.objects):
         raise ValueError("there is nothing to time. Give DATA, or a number after --objects.")
+    if args.depth and not args.data:
+        raise ValueError("--depth times the depth images in DATA. Give some, as from `purse simulate`.")
     check_writable(args.json)
     for number in (signal.SIGTERM, signal.SIGHUP):  # They too must stop its processes and remove its frames.
         signal.signal(number, signal.default_int_handler)

@@ -10,6 +10,7 @@ from purse_ros.cli.options import (
     add_data,
     add_precision,
     add_running,
+    chosen_objects,
     dataset_options,
     output,
     run_data,
@@ -35,6 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PNG",
         help="draw the labels on a contact sheet, and stop there",
     )
+    parser.add_argument(
+        "--only", action="append", metavar="OBJECT", help="with --depth: the other objects go by colour"
+    )
     add_running(parser)
     add_precision(parser, "each that the device can run", nargs="+")
 
@@ -43,45 +47,80 @@ def run(args: argparse.Namespace) -> None:
     from purse_ros.bundle import Bundle, bundle_folder
     from purse_ros.calibrating.recipe import write_recipe
     from purse_ros.conformal.calibration_files import calibrated, calibration_file, replace_calibrations
-    from purse_ros.networks.engines.engine import precisions
     from purse_ros.support.files import check_writable
 
     folder = bundle_folder(args.bundle)
     bundle = Bundle.load(folder)
-    if not args.data:
-        _follow_recipe(args, folder)
+    wanted_kinds = _kinds(args, folder, bundle)
     check_writable(args.preview or calibration_file(folder, "float32"))
     if args.preview:
-        return _preview(args, bundle)
-    wanted = [each for asked in args.precision or [None] for each in precisions(args.device, asked)]
-    recipe = write_recipe(vars(args), folder)
-    calibrations = [
-        replace(_calibrate(args, bundle, each, each == wanted[0]), recipe=recipe)
-        for each in dict.fromkeys(wanted)
-    ]
+        return _preview(wanted_kinds[0], bundle)
+    calibrations = []
+    for each in wanted_kinds:
+        recipe, wanted = write_recipe(vars(each), folder), _precisions(each)
+        calibrations += [
+            replace(_calibrate(each, bundle, one, one == wanted[0]), recipe=recipe) for one in wanted
+        ]
 
-    dropped = set(calibrated(folder)).difference(wanted)
-    for previous in replace_calibrations(folder, [each.save for each in calibrations]):
+    kinds = {each.depth for each in calibrations}
+    dropped = {each for kind in kinds for each in calibrated(folder, depth=kind)} - {
+        c.precision for c in calibrations
+    }
+    for previous in replace_calibrations(folder, [each.save for each in calibrations], kinds):
         print(f"Kept the calibration that was there as {previous}.")
     for precision in dropped:
         print(f"The bundle no longer runs in {precision}.")
     for calibration in calibrations:
         print(
-            f"Wrote {calibration_file(folder, calibration.precision)} from {len(calibration.frames)} distinct "
-            f"{'rendered' if calibration.simulated else 'real'} frames."
+            f"Wrote {calibration_file(folder, calibration.precision, calibration.depth)} from "
+            f"{len(calibration.frames)} distinct {'rendered' if calibration.simulated else 'real'} frames."
         )
+    if kinds == {True}:
+        print(
+            "The calibration by colour, which serves where depth fails, is as it was. Drop --depth to renew it."
+        )
+    elif kinds == {False} and calibrated(folder, depth=True):
+        print("The calibration with depth is as it was. Add --depth to renew it.")
     print("Any network can be calibrated, however poor. `purse evaluate` shows how large its sets are.")
 
 
-def _follow_recipe(args: argparse.Namespace, folder: Path) -> None:
+def _kinds(args: argparse.Namespace, folder: Path, bundle: "Bundle") -> list[argparse.Namespace]:
+    """The arguments of each calibration to make: with depth, by colour alone, or both."""
+    from purse_ros.conformal.calibration import Calibration
+
+    if args.only and not args.depth:
+        raise ValueError("every object needs a calibration by colour alone. Drop --only, or add --depth.")
+    if not args.data:
+        args = _following_recipe(args, folder)
+    try:
+        for precision in _precisions(args) if args.depth else ():
+            Calibration.load(folder, bundle.fingerprint, [precision])
+    except ValueError:  # Depth needs one by colour to fall back on.
+        without = {"depth": False, "depth_image": "", "depth_info": "", "max_depth_gap": None, "only": None}
+        return [args, argparse.Namespace(**vars(args) | without)]
+    return [args]
+
+
+def _precisions(args: argparse.Namespace) -> list[str]:
+    from purse_ros.networks.engines.engine import precisions
+
+    return list(
+        dict.fromkeys(each for asked in args.precision or [None] for each in precisions(args.device, asked))
+    )
+
+
+def _following_recipe(args: argparse.Namespace, folder: Path) -> argparse.Namespace:
     """Take from the bundle's calibration whatever the command line leaves at its default."""
     from purse_ros.calibrating.recipe import read_recipe
 
     add_arguments(parser := argparse.ArgumentParser())
-    defaults = vars(parser.parse_args(["BUNDLE"]))
-    for name, value in read_recipe(folder).items():
-        if getattr(args, name) == defaults[name]:
-            setattr(args, name, value)
+    defaults, given = vars(parser.parse_args(["BUNDLE"])), vars(args)
+    recipe = {
+        name: value
+        for name, value in read_recipe(folder, args.depth).items()
+        if given[name] == defaults[name]
+    }
+    return argparse.Namespace(**given | recipe)
 
 
 def _calibrate(args: argparse.Namespace, bundle: "Bundle", precision: str, describe: bool) -> "Calibration":
@@ -91,21 +130,22 @@ def _calibrate(args: argparse.Namespace, bundle: "Bundle", precision: str, descr
     from purse_ros.support.tables import format_table
 
     rule = Rule(args.epsilon)
-    runs = run_data(args, bundle, bundle.scores, precision, describe)
-    calibration, records = (
-        calibrate(bundle, runs, precision),
-        [e for run in runs for e in run.records],
-    )
+    depth = chosen_objects(bundle, args.only) if args.depth else []
+    runs = run_data(args, bundle, bundle.scores, precision, describe, depth=depth)
+    calibration, records = calibrate(bundle, runs, precision, depth), [e for run in runs for e in run.records]
+    models = [model for model in bundle.objects if model.name in calibration.distances]
     rows = [["object", "frames that show it", "with a set", "least epsilon"]]
-    for model in bundle.objects:
+    for model in models:
         count = calibration.of(model.name, "pose").rows
         rows.append(
             [model.name, str(frames_showing(model, records)), str(count), f"{least_epsilon(count, None):g}"]
         )
-    print(f"In {precision}:", format_table(rows), sep="\n", flush=True)
-    for warning in filter(None, (label_warning(model, records) for model in bundle.objects if describe)):
+    print(f"In {precision}{', with depth' * args.depth}:", format_table(rows), sep="\n", flush=True)
+    if others := [model.name for model in bundle.objects if model not in models]:
+        print(f"These will go by colour alone: {', '.join(others)}.")
+    for warning in filter(None, (label_warning(model, records) for model in models if describe)):
         print(warning)
-    for model in bundle.objects:
+    for model in models:
         try:
             rule.thresholds(model.name, calibration.of(model.name, rule.score))
         except ValueError as error:

@@ -11,6 +11,7 @@ from purse_ros.cli.options import (
     add_precision,
     add_running,
     between,
+    chosen_objects,
     output,
     run_data,
 )
@@ -49,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     limits.add_argument("--min-coverage", type=between(0.0, 1.0), metavar="SHARE")
     limits.add_argument("--min-answered", type=between(0.0, 1.0), metavar="SHARE")
-    add_angle_and_distance(limits, "--max-bound", "the median certified bound")
+    add_angle_and_distance(limits, "--max-bound", "the median certified bound, at the object's centre")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -58,7 +59,13 @@ def run(args: argparse.Namespace) -> int:
     from purse_ros.conformal.calibration_files import PRECISIONS, calibrated
     from purse_ros.conformal.rule import Rule
     from purse_ros.evaluation.metrics import Grasp, evaluate
-    from purse_ros.evaluation.plan import MEASURED_SPLITS, plan_estimated, plan_recorded, void_remarks
+    from purse_ros.evaluation.plan import (
+        MEASURED_SPLITS,
+        depth_remarks,
+        plan_estimated,
+        plan_recorded,
+        void_remarks,
+    )
     from purse_ros.evaluation.results import Limits, Results
     from purse_ros.evaluation.table import format_figures
     from purse_ros.networks.engines.engine import precisions
@@ -66,46 +73,53 @@ def run(args: argparse.Namespace) -> int:
     from purse_ros.support.progress import progress
 
     recorded, folder = bool(args.recorded or args.purses), bundle_folder(args.bundle)
-    if recorded and (args.epsilon or args.delta or args.score or args.per_keypoint or args.resplit):
+    if recorded and (
+        args.epsilon or args.delta or args.score or args.per_keypoint or args.resplit or args.depth
+    ):
         raise ValueError(
             "recorded sets are as the node made them. Drop --recorded, or the options that change sets."
         )
     rule = Rule(0.1 if args.epsilon is None else args.epsilon, args.delta, args.score, args.per_keypoint)
     bundle, limits = Bundle.load(folder), Limits(args.min_coverage, args.min_answered, args.max_bound)
-    names = [model.name for model in bundle.objects]
-    for kind, asked, known in (("object", args.only or [], names), ("score", [rule.score], bundle.scores)):
-        for name in set(asked).difference(known):
-            raise ValueError(f"the bundle has no {kind} {name!r}. Choose among {', '.join(known)}.")
+    names = chosen_objects(bundle, args.only)
+    if rule.score not in bundle.scores:
+        raise ValueError(f"the bundle has no score {rule.score!r}. Choose among {', '.join(bundle.scores)}.")
     offered = PRECISIONS if recorded else precisions(args.device, args.precision)
-    uses_stored = recorded or (calibrated(folder) and not args.resplit)
-    stored = Calibration.load(folder, bundle.fingerprint, offered) if uses_stored else None
+    uses_stored = recorded or (calibrated(folder, depth=args.depth) and not args.resplit)
+    stored = Calibration.load(folder, bundle.fingerprint, offered, args.depth) if uses_stored else None
     precision = stored.precision if stored else offered[0]
-    models = [model for model in bundle.objects if model.name in (args.only or names)]
+    colour = Calibration.load(folder, bundle.fingerprint, [precision]) if stored and args.depth else None
+    models = [model for model in bundle.objects if model.name in names]
     check_writable(args.json, args.bop_results, args.report)
-    runs = run_data(args, bundle, (rule.score,), precision, probe=stored.probe if stored else ())
+    depth = (stored.distances if stored else names) if args.depth else ()
+    runs = run_data(args, bundle, (rule.score,), precision, probe=stored.probe if stored else (), depth=depth)
 
     records = [entry for each in runs for entry in each.records]
     if recorded:
-        each_stored = [Calibration.load(folder, bundle.fingerprint, [each]) for each in calibrated(folder)]
+        each_stored = [
+            Calibration.load(folder, bundle.fingerprint, [each], kind)
+            for kind in (False, True)
+            for each in calibrated(folder, depth=kind)
+        ]
         trials, method = plan_recorded(records, each_stored)
     else:
-        trials, method = plan_estimated(bundle, records, stored, args.split_by)
+        trials, method = plan_estimated(bundle, records, stored, args.split_by, colour)
         method.append(
             f"Score {rule.score}, {'per keypoint' if rule.per_keypoint else 'joint'}, epsilon {rule.epsilon:g}"
-            f"{f', delta {rule.delta:g}' if rule.delta else ''}, in {precision}."
+            f"{f', delta {rule.delta:g}' if rule.delta else ''}, in {precision}{', with depth' * args.depth}."
         )
     if len(trials) > 1 and limits != Limits() and not args.resplit:
         raise ValueError(
             "limits need a stored calibration and frames that did not make it. Give other frames, or add --resplit."
         )
-    method.append(f"Grasp tolerance {args.grasp[0]:g}°, {args.grasp[1]:g} m.")
+    method.append(f"Grasp tolerance {args.grasp[0]:g}°, {args.grasp[1]:g} m at the object's centre.")
     print(*method, sep="\n", flush=True)
     grasp = Grasp(math.radians(args.grasp[0]), args.grasp[1])
     tallies = {
         model.name: evaluate(model, trials, rule, grasp, MEASURED_SPLITS)
         for model in progress(models, "sets", "object")
     }
-    remarks = void_remarks(tallies.values())
+    remarks = void_remarks(tallies.values()) + depth_remarks(names, records)
     results = Results(bundle, runs, trials, rule, grasp, method + remarks, tallies, limits)
     print(*remarks, "", format_figures(results.figures), sep="\n", flush=True)
 

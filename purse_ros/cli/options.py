@@ -3,7 +3,7 @@
 import argparse
 import importlib.util
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -52,6 +52,13 @@ def add_bundle(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("bundle", metavar="BUNDLE", help="a bundle's folder, or `demo` for the packaged one")
 
 
+def chosen_objects(bundle: "Bundle", only: list[str] | None) -> list[str]:
+    names = [model.name for model in bundle.objects]
+    for name in set(only or ()).difference(names):
+        raise ValueError(f"the bundle has no object {name!r}. Choose among {', '.join(names)}.")
+    return [name for name in names if name in (only or names)]
+
+
 def add_data(parser: argparse.ArgumentParser, count: str | None = None) -> None:
     """`count` is argparse's `nargs`."""
     help_text = "bags or BOP folders" if count else "a bag or a BOP folder"
@@ -71,10 +78,19 @@ def add_data(parser: argparse.ArgumentParser, count: str | None = None) -> None:
 
 
 def add_topics(parser: argparse.ArgumentParser) -> Any:
+    parser.add_argument("--depth", action="store_true", help="use the depth images too")
     group = parser.add_argument_group("reading bags")
     add = group.add_argument
     add("--image", default="", metavar="TOPIC", help="needed where there are several, not counting depth")
     add("--camera-info", default="", metavar="TOPIC", help="(default: the one beside the image)")
+    add("--depth-image", default="", metavar="TOPIC", help="for --depth, where there are several")
+    add("--depth-info", default="", metavar="TOPIC", help="its camera info (default: the one beside it)")
+    add(
+        "--max-depth-gap",
+        type=between(0.0, 3600.0),
+        metavar="SECONDS",
+        help="how far from an image's stamp its depth image's may be (default: 0.02)",
+    )
     add(
         "--camera-frame",
         default="",
@@ -127,6 +143,8 @@ def dataset_options(args: argparse.Namespace, bundle: "Bundle | None") -> "Datas
         raise ValueError(
             f"a label error of {degrees:g}° and {metres:g} m is implausible. Give degrees and metres."
         )
+    if not args.depth and (args.depth_image or args.depth_info or args.max_depth_gap is not None):
+        raise ValueError("--depth-image, --depth-info and --max-depth-gap need --depth. Add it.")
     labels, purses = getattr(args, "labels", None), getattr(args, "purses", "")
     return DatasetOptions(
         {model.name: model.bop_id for model in bundle.objects} if bundle else {},
@@ -142,6 +160,10 @@ def dataset_options(args: argparse.Namespace, bundle: "Bundle | None") -> "Datas
         getattr(args, "simulated", False),
         purses if purses or getattr(args, "recorded", False) else None,
         getattr(args, "sensor", ""),
+        args.depth,
+        args.depth_image,
+        args.depth_info,
+        DatasetOptions.max_depth_gap if args.max_depth_gap is None else args.max_depth_gap,
     )
 
 
@@ -152,6 +174,7 @@ def run_data(
     precision: str,
     describe: bool = True,
     probe: Sequence = (),
+    depth: Collection[str] = (),
 ) -> "list[Run]":
     """Record every DATA, and say what became of its frames."""
     from purse_ros.calibrating.runs import RunOptions, run_all
@@ -164,6 +187,7 @@ def run_data(
         not args.every_frame,
         precision,
         probe=list(probe),
+        depth=tuple(depth),
     )
     runs = run_all(options, list(dict.fromkeys(args.data)), args.workers, args.scheduler)
     if describe:

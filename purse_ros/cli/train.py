@@ -168,14 +168,15 @@ def _start(args: argparse.Namespace, state: Path, resume: str) -> None:
     models, meshes, up_axes = read_objects(
         args.meshes, args.units, args.names, args.symmetry, args.keypoints, not args.no_colors
     )
-    up_axes = tuple(args.up_axis or axis for axis in up_axes)
+    up_axes = tuple((args.up_axis or axis) * args.upright for axis in up_axes)
+    models = tuple(replace(model, up_axis=axis) for model, axis in zip(models, up_axes, strict=True))
     print_objects(models)
     for model, axis in zip(models, up_axes, strict=True):
         if args.upright:
             print(f"{model.name} stands with its {axis} axis up. --up-axis chooses another.")
     meshes += read_distractors(args.distractors, args.units)
     job = TrainingJob(models, meshes, None, args.upright, _DEFAULT_STEPS, 0, args.seed, NetworkSettings())
-    job = replace(job, real=args.real and args.real.resolve(), up_axes=up_axes, **_changes(args))
+    job = replace(job, real=args.real and args.real.resolve(), **_changes(args))
     start(job, state, initial)
 
 

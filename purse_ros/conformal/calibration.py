@@ -32,6 +32,7 @@ class Calibration:
     origins: list[dict[str, Any]] = field(default_factory=list)  # each data set's labels, and their error
     probe: list[dict[str, Any]] = field(default_factory=list)  # pictures, and what the pipeline made of them
     recipe: dict[str, Any] = field(default_factory=dict)  # the data and options of `purse calibrate`
+    depth: bool = False  # The pipeline had depth images, for the objects in `distances`.
 
     def save(self, folder: Path) -> None:
         distances = {
@@ -40,25 +41,36 @@ class Calibration:
         }
         values = {each.name: getattr(self, each.name) for each in fields(self)}
         content = {"format_version": FORMAT_VERSION, **values, "distances": distances}
-        write_json(calibration_file(folder, self.precision), {**content, "sha256": checksum(content)})
+        write_json(
+            calibration_file(folder, self.precision, self.depth), {**content, "sha256": checksum(content)}
+        )
 
     @classmethod
     def load(
-        cls, folder: Path, fingerprint: str | None, precisions: Sequence[str] = PRECISIONS
+        cls,
+        folder: Path,
+        fingerprint: str | None,
+        precisions: Sequence[str] = PRECISIONS,
+        depth: bool = False,
     ) -> "Calibration":
         """The calibration of the first of the precisions that has one. It must be for the `fingerprint`, if any."""
-        found, others = calibrated(folder, precisions), calibrated(folder)
+        found, others = calibrated(folder, precisions, depth), calibrated(folder, depth=depth)
+        remedy = f"{_REMEDY.removesuffix('.')} --depth." if depth else _REMEDY
+        if depth and not others:
+            raise ValueError(f"{folder} has no calibration with depth. {remedy}")
         if others and not found:
             raise ValueError(
                 f"{folder} is calibrated in {' and '.join(others)}, but not in {' or '.join(precisions)}, which "
-                f"would run here. Choose another device or precision. Or else: {_REMEDY}"
+                f"would run here. Choose another device or precision. Or else: {remedy}"
             )
         precision = (found or precisions)[0]
-        with reading_json(calibration_file(folder, precision), _REMEDY) as stored:
+        with reading_json(calibration_file(folder, precision, depth), remedy) as stored:
             is_intact = stored.pop("sha256") == checksum(stored)
             content = upgraded(stored, {2: _from_format_2}, FORMAT_VERSION)
             if content["precision"] != precision:
                 raise ValueError(f"it was made in the precision {content['precision']}")
+            if content["depth"] != depth:
+                raise ValueError(f"it was made {'without' if depth else 'with'} depth")
             if not is_intact:
                 raise ValueError("it was changed after it was written")
             if fingerprint not in (None, content["bundle"]):
@@ -100,16 +112,17 @@ def _read_terms(terms: dict[str, list]) -> Terms:
 
 
 def _from_format_2(content: dict[str, Any]) -> dict[str, Any]:
-    """Format 2 had a row's terms in one list, other names for two keys, and neither a probe nor a recipe."""
+    """Format 2 had a row's terms in one list, other names for two keys, and no probe, recipe, depth or cut across."""
     cut = {"keypoints": slice(-2), "rotation": slice(-2, -1), "translation": slice(-1, None)}
 
     def named(score: str, rows: list[list]) -> dict[str, list]:
         parts = cut if score == "pose" else {"keypoints": slice(None)}
-        return {term: [row[part] for row in rows] for term, part in parts.items()}
+        terms = {term: [row[part] for row in rows] for term, part in parts.items()}
+        return {**terms, "across": [[0.0]] * len(rows)} if score == "pose" else terms
 
     distances = {
         name: {score: named(score, rows) for score, rows in scores.items()}
         for name, scores in content["distances"].items()
     }
     renamed = {"drift_features": content["signs"], "appearances": content["looks"]}
-    return {**content, **renamed, "distances": distances, "probe": [], "recipe": {}}
+    return {**content, **renamed, "distances": distances, "probe": [], "recipe": {}, "depth": False}

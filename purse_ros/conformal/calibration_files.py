@@ -8,7 +8,7 @@ import fcntl
 import itertools
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from purse_ros.support.files import write_whole
@@ -17,26 +17,35 @@ PRECISIONS = ("int8", "float32", "float16")
 _PENDING, _SCRATCH = "calibration.pending", ".calibration.partial"
 
 
-def calibration_file(folder: Path, precision: str) -> Path:
-    return (folder / _PENDING if (folder / _PENDING).is_dir() else folder) / _name(precision)
+def calibration_file(folder: Path, precision: str, depth: bool = False) -> Path:
+    return (folder / _PENDING if (folder / _PENDING).is_dir() else folder) / _name(precision, depth)
 
 
-def calibrated(folder: Path, precisions: Sequence[str] = PRECISIONS) -> list[str]:
-    """Those of the precisions that have a calibration."""
-    return [each for each in precisions if calibration_file(folder, each).exists()]
+def calibrated(folder: Path, precisions: Sequence[str] = PRECISIONS, depth: bool = False) -> list[str]:
+    """Those of the precisions that have a calibration by colour alone, or one with depth."""
+    return [each for each in precisions if calibration_file(folder, each, depth).exists()]
 
 
-def replace_calibrations(folder: Path, writers: Sequence[Callable[[Path], None]]) -> list[Path]:
-    """Put those that the `writers` save, into a folder that they are given, in place of all earlier ones.
+def replace_calibrations(
+    folder: Path, writers: Sequence[Callable[[Path], None]], depth: Collection[bool] = (False,)
+) -> list[Path]:
+    """Put those that the `writers` save, into a folder that they are given, in place of all earlier ones of their kind.
 
-    Returns where those are kept. No precision stays behind, or another device would run by other frames.
+    `depth` has False for those by colour alone, and True for those with depth. Returns where the earlier ones are
+    kept. No precision stays behind, or another device would run by other frames.
     """
     lock = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX)
         shutil.rmtree(folder / _SCRATCH, ignore_errors=True)
         _finish(folder)
-        kept = [_keep(calibration_file(folder, each)) for each in calibrated(folder)]
+        kept = []
+        for kind in (False, True):
+            for path in (calibration_file(folder, each, kind) for each in calibrated(folder, depth=kind)):
+                if kind in depth:
+                    kept.append(_keep(path))
+                else:
+                    write_whole(folder / _SCRATCH / path.name, path.read_bytes())
         for write in writers:
             write(folder / _SCRATCH)
         (folder / _SCRATCH).rename(folder / _PENDING)
@@ -46,8 +55,8 @@ def replace_calibrations(folder: Path, writers: Sequence[Callable[[Path], None]]
         os.close(lock)
 
 
-def _name(precision: str) -> str:
-    return f"calibration.{precision}.json"
+def _name(precision: str, depth: bool) -> str:
+    return f"calibration.{'depth.' * depth}{precision}.json"
 
 
 def _keep(path: Path) -> Path:
@@ -62,7 +71,7 @@ def _keep(path: Path) -> Path:
 
 def _finish(folder: Path) -> None:
     if (pending := folder / _PENDING).is_dir():
-        for name in map(_name, PRECISIONS):
+        for name in itertools.starmap(_name, itertools.product(PRECISIONS, (False, True))):
             if (pending / name).exists():
                 write_whole(folder / name, (pending / name).read_bytes())
             else:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 VIEWS_AN_HOUR = 30 * 3600
+FEATURES = ("doubt", "misfit", "smear", "darkness", "grey", "depth_farther", "depth_nearer")
 _PICTURE_FEATURES = ("darkness", "grey")  # The others belong to one object.
 
 # Features that cost coverage, with what is said of a frame that is past their limit.
@@ -14,6 +15,11 @@ _FAULTS = {
     "darkness": "the frame is far darker than any in the calibration. Add light",
     "grey": "the frame has no colour, unlike the calibration's. Give colour images, or calibrate on these",
 }
+_SLIP_FAULT = (
+    "the depth and the picture differ about the object's distance far more than in the calibration. "
+    "If that lasts, check the depth's scale and the focal length"
+)
+_USUAL_SLIPS, _SLIP_MARGIN = 0.05, 1.25  # a share at either end; a factor on the 98th percentile
 _SHARP_SMEAR = 0.95  # a sharp camera's median, for a calibration that did not measure it
 _SMEAR_MARGIN = 0.6  # over the median. Coverage starts to fall there, at about 10 pixels of motion.
 _DARKNESS_MARGIN = math.log(4)  # over the darkest frame. Down to there, brightening makes up for it.
@@ -32,18 +38,27 @@ class FeatureLimits:
         def values(feature: str) -> list[float]:
             return [frame[key] for frame in frames if (key := feature_key(name, feature)) in frame]
 
-        margins = {"doubt": 0.0, "misfit": 0.0, "darkness": _DARKNESS_MARGIN, "grey": 0.5}
+        margins = dict.fromkeys(FEATURES, 0.0) | {"darkness": _DARKNESS_MARGIN, "grey": 0.5}
         self._limits = {
             feature: max(values(feature), default=math.inf) + margin for feature, margin in margins.items()
         }
         median, high = np.quantile(values("smear") or [_SHARP_SMEAR], [0.5, 0.97])
         self._limits["smear"] = max(median + _SMEAR_MARGIN, high)
 
+        # A wrong depth scale costs all coverage long before it passes the picture's own rare errors.
+        self._largest_slip = math.inf
+        if slips := values("depth_farther"):
+            low, high = np.quantile(slips, [_USUAL_SLIPS, 1 - _USUAL_SLIPS])
+            self._limits |= {"depth_farther": high, "depth_nearer": -low}
+            self._largest_slip = _SLIP_MARGIN * float(np.quantile(np.abs(slips), 0.98))
+
     def exceeded(self, features: Mapping[str, float]) -> dict[str, bool]:
-        return {feature: bool(features[feature] > limit) for feature, limit in self._limits.items()}
+        return {feature: bool(value > self._limits[feature]) for feature, value in features.items()}
 
     def void_reason(self, features: Mapping[str, float]) -> str:
         """Why this one frame gets no promise; empty if it does. A doubtful frame keeps it, since its set widens."""
+        if abs(features.get("depth_farther", 0.0)) > self._largest_slip:
+            return _SLIP_FAULT
         return next(
             (fault for feature, fault in _FAULTS.items() if features[feature] > self._limits[feature]), ""
         )

@@ -16,6 +16,8 @@ class Guarantee:
     coverage: float | None  # the probability that a set holds the true pose; None if nothing is promised
     coverage_lower_limit: float | None  # what 95% of calibrations of this size give at least
     void_reason: str = ""  # why the promise is not in force
+    used_depth: bool = False  # The set is by the calibration with depth, and not by colour alone.
+    depth_fault: str = ""  # why not, where depth was asked for
 
     @property
     def in_force(self) -> bool:

@@ -15,6 +15,11 @@ from purse_ros.geometry.camera import project
 from purse_ros.geometry.symmetry import copies
 
 SCORES = ("pose", "ellipse", "ball", "vote")
+CUT_TERMS = {
+    "rotation": "angle",
+    "translation": "distance",
+    "across": "across",
+}  # with the cut's radius for each
 
 
 class LabelError(NamedTuple):
@@ -28,7 +33,7 @@ EXACT = LabelError()
 
 
 class Terms(dict[str, np.ndarray]):
-    """A score's distances or thresholds, by name: `keypoints` (...,K), and `rotation` and `translation` (...,1)."""
+    """A score's distances or thresholds, by name: `keypoints` (...,K), and each of `CUT_TERMS` (...,1)."""
 
     @classmethod
     def stack(cls, rows: Sequence["Terms"]) -> "Terms":
@@ -80,8 +85,8 @@ class UnitSet:
         """The poses whose distances are all within these thresholds."""
         shapes, cut = self.keypoints.shapes * thresholds["keypoints"][:, None, None] ** 2, self.cut
         if cut is not None:
-            angle, distance = cut.angle * thresholds["rotation"], cut.distance * thresholds["translation"]
-            cut = replace(cut, angle=angle.item(), distance=distance.item())
+            radii = {name: getattr(cut, name) * thresholds[term].item() for term, name in CUT_TERMS.items()}
+            cut = replace(cut, **radii)
         return Purse(self.points, self.keypoints.centers, shapes, self.camera_matrix, self.symmetries, cut)
 
     def distances(self, labels: Pose, error: LabelError = EXACT) -> Terms:
@@ -96,11 +101,12 @@ class UnitSet:
         if any(error):
             terms["keypoints"] += self._pixel_slack(poses, pixels, self._largest_moves(self.points, error))
         if self.cut is not None:
-            turn, shift = self.cut.ratios(poses, center)
-            terms["rotation"] = turn[..., None] + error.angle / self.cut.angle
-            terms["translation"] = (
-                shift[..., None] + self._largest_moves(center[None], error) / self.cut.distance
+            move = self._largest_moves(center[None], error)
+            parts = zip(
+                CUT_TERMS.items(), self.cut.ratios(poses, center), (error.angle, move, move), strict=True
             )
+            for (term, name), ratio, slack in parts:
+                terms[term] = ratio[..., None] + slack / getattr(self.cut, name)
         return terms.at(np.unravel_index(terms.worst.argmin(), pixels.shape[:-2]))
 
     def _largest_moves(self, points: np.ndarray, error: LabelError) -> np.ndarray:

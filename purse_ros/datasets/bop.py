@@ -10,10 +10,11 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from purse_ros.datasets.frame import Frame, FrameLocation, Label
-from purse_ros.geometry import Camera, Pose
+from purse_ros.depth_images import as_millimetres
+from purse_ros.geometry import Camera, Pose, nearest_rotation
 from purse_ros.geometry.camera import checked_camera_matrix
 from purse_ros.support.files import reading_json, write_json, write_whole
-from purse_ros.support.pictures import read_picture
+from purse_ros.support.pictures import read_picture, read_samples
 
 _REMEDY = "Correct it, or copy it again from the data set."
 _CAMERAS = "scene_camera*.json"  # With several sensors, each has its own files, as in scene_camera_cam1.json.
@@ -26,12 +27,19 @@ class _Entry(NamedTuple):
     labels: tuple[Label, ...] | None
     scene: int
     number: int
+    depth: Path | None
+    depth_scale: float  # millimetres for each step of the depth image
+    camera_pose: np.ndarray | None
+    simulated: bool
 
 
 class BopFolder:
     """The frames of one split, from one sensor. `root` may also be the split's own folder, or one scene's."""
 
-    def __init__(self, root: Path, split: str = "test", need_labels: bool = True, sensor: str = "") -> None:
+    def __init__(
+        self, root: Path, split: str = "test", need_labels: bool = True, sensor: str = "", depth: bool = False
+    ) -> None:
+        self._depth = depth
         folder = root / split if (root / split).is_dir() else root
         cameras = [path for at in ("", "*/") for path in folder.glob(at + _CAMERAS)]
         if not cameras:
@@ -47,6 +55,9 @@ class BopFolder:
             raise ValueError(f"{folder} lists no frames. Check the path.")
         self.bop_ids = sorted({label.bop_id for entry in self._entries for label in entry.labels or ()})
         self.simulated = any(word in _RENDERED for word in scenes[0].resolve().parent.name.split("_"))
+        self.simulated |= any(entry.simulated for entry in self._entries)
+        if depth and not any(entry.depth for entry in self._entries):
+            raise ValueError(f"{scenes[0]} has no images in depth{suffix}/. Add them, or drop --depth.")
         self.path, self.left_out, self.positions = root, Counter[str](), list(range(len(self)))
         self.origins: list[dict[str, Any]] = [{"source": "BOP files"}]
         self.remarks = [f"Its frames are those of the sensor {suffix[1:]}."] if suffix else []
@@ -59,7 +70,8 @@ class BopFolder:
 
     def frames(self, positions: Iterable[int]) -> Iterator[Frame]:
         for index in sorted(positions):
-            path, matrix, labels, scene, number = self._entries[index]
+            entry = self._entries[index]
+            path, matrix, labels, scene, number = entry[:5]
             rgb = read_picture(path, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
             if rgb is None:
                 raise ValueError(f"{path} is truncated or is not a picture. {_REMEDY}")
@@ -69,6 +81,8 @@ class BopFolder:
                 labels or (),
                 frozenset() if labels is None else None,
                 FrameLocation(str(self.path), index, scene, number),
+                _read_depth(entry.depth, entry.depth_scale) if self._depth and entry.depth else None,
+                entry.camera_pose,
             )
 
 
@@ -76,9 +90,10 @@ def splits_in(root: Path) -> list[str]:
     return sorted({path.parts[-3] for path in root.glob(f"*/*/{_CAMERAS}")})
 
 
-def write_scene(scene: Path, frames: Iterable[Frame]) -> None:
+def write_scene(scene: Path, frames: Iterable[Frame], simulated: bool = False) -> None:
     """Write frames from an undistorted camera as one scene, such as `data/test/000001`."""
-    cameras, labels = {}, {}
+    cameras: dict[int, dict[str, Any]] = {}
+    labels, shares = {}, {}
     for number, frame in enumerate(frames):
         if frame.camera.is_distorted:
             raise ValueError("a BOP folder holds no lens distortion. Undistort the frames first.")
@@ -90,16 +105,35 @@ def write_scene(scene: Path, frames: Iterable[Frame]) -> None:
             scene / "rgb" / f"{number:06}.png", cv2.imencode(".png", frame.rgb[..., ::-1])[1].tobytes()
         )
         cameras[number] = {"cam_K": frame.camera.matrix.ravel().tolist()}
-        labels[number] = [
-            {
-                "obj_id": label.bop_id,
-                "cam_R_m2c": label.pose[:3, :3].ravel().tolist(),
-                "cam_t_m2c": (1000 * label.pose[:3, 3]).tolist(),
-            }
-            for label in frame.labels
-        ]
+        if simulated:
+            cameras[number]["simulated"] = True
+        if frame.camera_pose is not None:
+            cameras[number] |= _pose_keys(np.linalg.inv(frame.camera_pose), "w2c")
+        if frame.depth is not None:
+            png = cv2.imencode(".png", as_millimetres(frame.depth))[1].tobytes()
+            write_whole(scene / "depth" / f"{number:06}.png", png)
+            cameras[number]["depth_scale"] = 1.0
+        labels[number] = [{"obj_id": label.bop_id, **_pose_keys(label.pose, "m2c")} for label in frame.labels]
+        if not np.isnan([label.visible_share for label in frame.labels]).any():
+            shares[number] = [{"visib_fract": label.visible_share} for label in frame.labels]
+    if any(shares.values()):
+        write_json(scene / "scene_gt_info.json", shares)
     write_json(scene / "scene_gt.json", labels)
     write_json(scene / "scene_camera.json", cameras)
+
+
+def _pose_keys(pose: np.ndarray, ending: str) -> dict[str, list[float]]:
+    return {
+        f"cam_R_{ending}": pose[:3, :3].ravel().tolist(),
+        f"cam_t_{ending}": (1000 * pose[:3, 3]).tolist(),
+    }
+
+
+def _read_depth(path: Path, scale: float) -> np.ndarray:
+    steps = read_samples(path)
+    if steps is None or steps.ndim != 2 or steps.dtype == np.uint8:
+        raise ValueError(f"{path} is truncated, or is not a depth image of one 16-bit channel. {_REMEDY}")
+    return steps.astype(np.float32) * np.float32(scale / 1000)
 
 
 def _sensor_suffix(folder: Path, cameras: list[Path], sensor: str) -> str:
@@ -114,16 +148,20 @@ def _sensor_suffix(folder: Path, cameras: list[Path], sensor: str) -> str:
 
 
 def _read_scene(scene: Path, suffix: str, need_labels: bool) -> Iterator[_Entry]:
-    images = {
-        int(path.stem): path
-        for kind in ("gray", "rgb")
-        for path in (scene / f"{kind}{suffix}").glob("*")
-        if path.stem.isdecimal()
-    }
+    def numbered(kind: str) -> dict[int, Path]:
+        return {
+            int(path.stem): path for path in (scene / f"{kind}{suffix}").glob("*") if path.stem.isdecimal()
+        }
+
+    images, depths = numbered("gray") | numbered("rgb"), numbered("depth")
     camera_file, truth_file = scene / f"scene_camera{suffix}.json", scene / f"scene_gt{suffix}.json"
     with reading_json(camera_file, _REMEDY) as cameras:
         matrices = {
             int(key): checked_camera_matrix(np.reshape(value["cam_K"], (3, 3)))
+            for key, value in cameras.items()
+        }
+        extras = {
+            int(key): (float(value.get("depth_scale", 1)), _camera_pose(value), bool(value.get("simulated")))
             for key, value in cameras.items()
         }
     labelled, info_file = need_labels or truth_file.exists(), scene / f"scene_gt_info{suffix}.json"
@@ -133,7 +171,22 @@ def _read_scene(scene: Path, suffix: str, need_labels: bool) -> Iterator[_Entry]
         for part, path in ((images, scene / f"rgb{suffix}"), (matrices, camera_file), (labels, truth_file)):
             if number not in part:
                 raise ValueError(f"{path} lacks frame {number}, which the scene lists. {_REMEDY}")
-        yield _Entry(images[number], matrices[number], labels[number], scene_id, number)
+        yield _Entry(
+            images[number],
+            matrices[number],
+            labels[number],
+            scene_id,
+            number,
+            depths.get(number),
+            *extras[number],
+        )
+
+
+def _camera_pose(facts: dict[str, Any]) -> np.ndarray | None:
+    if not {"cam_R_w2c", "cam_t_w2c"} <= facts.keys():
+        return None
+    rotation = nearest_rotation(np.reshape(facts["cam_R_w2c"], (3, 3)))
+    return Pose(rotation, np.reshape(facts["cam_t_w2c"], 3) / 1000).inverse().as_matrix()
 
 
 def _read_labels(truth_file: Path, info_file: Path) -> dict[int, tuple[Label, ...]]:

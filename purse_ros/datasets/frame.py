@@ -38,6 +38,8 @@ class Frame:
     labels: tuple[Label, ...]  # every instance in the frame; a known object with none is absent
     known: frozenset[int] | None = None  # the ids that have truth in this frame; None if all do
     location: FrameLocation = _NOWHERE
+    depth: np.ndarray | None = None  # (H,W) float32 metres, registered to `rgb`; zero where unknown
+    camera_pose: np.ndarray | None = None  # (4,4), from the camera's optical frame into a fixed one
 
     def poses_of(self, bop_id: int) -> Pose:
         """A batch, with every labelled instance of one object."""

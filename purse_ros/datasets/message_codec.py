@@ -1,4 +1,7 @@
-"""Reading stamps, poses and the node's sets from messages, live or recorded. They are read by their fields alone."""
+"""Reading stamps, poses and the node's sets from messages, live or recorded. They are read by their fields alone.
+
+A bag keeps the definitions that it was recorded with, so fields that were added after 0.1.0 may be missing.
+"""
 
 from typing import Any
 
@@ -25,14 +28,14 @@ def xyz_xyzw(pose: Any) -> tuple[float, ...]:
 
 def read_purse(message: Any) -> Purse:
     """The set itself, which gives the verdicts that the node's services give."""
-    is_cut = min(message.cut_angle, message.cut_distance) < np.inf
+    radii = message.cut_angle, message.cut_distance, getattr(message, "cut_across", np.inf)
     return Purse(
         np.reshape(message.keypoints, (-1, 3)),
         np.reshape(message.centers, (-1, 2)),
         np.reshape(message.shapes, (-1, 2, 2)),
         np.reshape(message.camera_matrix, (3, 3)),
         np.reshape(message.symmetries, (-1, 4, 4)),
-        PoseCut(*_read_pose(message.cut_pose), message.cut_angle, message.cut_distance) if is_cut else None,
+        PoseCut(*_read_pose(message.cut_pose), *radii) if min(radii) < np.inf else None,
     )
 
 
@@ -48,7 +51,7 @@ def read_failure(message: Any) -> str | None:
 
 
 def _read_estimate(message: Any, model: ObjectModel) -> Estimate:
-    """As it was published, less what no figure needs: samples, witnesses and unresolved instances."""
+    """As it was published, less what no figure needs: samples, witnesses, unresolved instances and hidden shares."""
     purse, promise, sizes = read_purse(message), message.guarantee, message.bounds
     if purse.points.shape != model.keypoints.shape or not np.allclose(
         purse.points, model.keypoints, atol=1e-6
@@ -60,15 +63,18 @@ def _read_estimate(message: Any, model: ObjectModel) -> Estimate:
         None if np.isnan(value) else value for value in (promise.coverage, promise.coverage_lower_limit)
     )
     reason = "" if promise.in_force else promise.reason or "no reason was given"
+    depth = getattr(promise, "used_depth", False), getattr(promise, "depth_fault", "")
     guarantee = Guarantee(
-        promise.epsilon, promise.delta or None, promise.calibration_frames, coverage, limit, reason
+        promise.epsilon, promise.delta or None, promise.calibration_frames, coverage, limit, reason, *depth
     )
     known = model, purse, guarantee, message.confidence, Pose.stack([]), 0
     if message.status != message.OK:
         return Estimate(*known, empty=message.status == message.EMPTY)
     box = (np.array([corner.x, corner.y, corner.z]) for corner in (sizes.box_min, sizes.box_max))
-    bounds = Bounds(sizes.rotation, sizes.translation, 0.0, 0.0, None, None, False, *box)
-    return Estimate(*known, _read_pose(message.estimate), bounds)
+    pose, (low, high) = _read_pose(message.estimate), box
+    at_center = getattr(sizes, "center_translation", None) or purse.bounds(*pose).center_translation
+    bounds = Bounds(sizes.rotation, sizes.translation, 0.0, 0.0, None, None, False, low, high, at_center)
+    return Estimate(*known, pose, bounds)
 
 
 def _read_pose(pose: Any) -> Pose:

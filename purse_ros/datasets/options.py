@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from purse_ros.conformal.scores import EXACT, LabelError
+from purse_ros.depth_images import MAX_DEPTH_GAP
 
 
 @dataclass(frozen=True)
@@ -21,3 +22,7 @@ class DatasetOptions:
     simulated: bool = False  # The frames are renders, even if the data does not say so.
     answers: str | None = None  # the node's topic, or "" to find it, if what it published is to be scored
     sensor: str = ""  # of a BOP folder that has several
+    depth: bool = False  # Frames come with their depth images.
+    depth_image: str = ""
+    depth_info: str = ""
+    max_depth_gap: float = MAX_DEPTH_GAP  # seconds

@@ -16,7 +16,7 @@ def open_data(path: Path, options: DatasetOptions, need_labels: bool = True) -> 
     bags = [each.name for each in path.glob("*") if each.is_dir() and is_bag(each)]
     if bags and not splits_in(path):
         raise ValueError(f"{path} holds bags: {listing(bags)}. Give each one that you mean as DATA.")
-    folder = BopFolder(path, options.split, need_labels, options.sensor)
+    folder = BopFolder(path, options.split, need_labels, options.sensor, options.depth)
     if options.truth or options.labels or options.span or options.answers is not None:
         raise ValueError(
             f"{path} is a BOP folder. Drop --truth, --labels, --span and --recorded, which are for bags."

@@ -25,7 +25,9 @@ _TIME_BINS, _DIFFICULTY_BINS, _MOST_POINTS = 8, 4, 1000
 def coverage_curve(results: Results, name: str) -> np.ndarray:
     """Rows of ε, promised and measured coverage, and the calibration's mean size, where every split allows that ε."""
     score, rows, stacks = results.rule.score, [], []
-    for calibration, held_out in results.trials:
+    for calibration, held_out, colour in results.trials:
+        if calibration and name not in calibration.distances:
+            calibration = colour
         sets = [each.distances[score] for entry in held_out if (each := entry.sightings[name]).distances]
         if sets and calibration:
             weights = np.concatenate([np.full(each.rows, 1 / each.rows) for each in sets])
@@ -62,9 +64,7 @@ def object_charts(results: Results, name: str) -> str:
     _against_bounds(
         axes["R"], np.degrees([tally.rotation_bound, tally.rotation_error]), "Rotation", "degrees"
     )
-    _against_bounds(
-        axes["T"], np.array([tally.translation_bound, tally.translation_error]), "Position", "metres"
-    )
+    _against_bounds(axes["T"], np.array([tally.center_bound, tally.center_error]), "Centre", "metres")
 
     entries, covered = _by_frame(tally)
     sightings = [entry.sightings[name] for entry in entries]

@@ -13,7 +13,7 @@ from purse_ros.bundle import Bundle
 from purse_ros.calibrating.calibrate import calibration_distances
 from purse_ros.calibrating.records import PUBLISHED, Record, Sighting
 from purse_ros.conformal.calibration import Calibration
-from purse_ros.conformal.drift import FeatureLimits
+from purse_ros.conformal.promise import Promise
 from purse_ros.conformal.rule import Guarantee, Rule
 from purse_ros.conformal.scores import Terms
 from purse_ros.estimate import Estimate
@@ -28,13 +28,18 @@ from purse_ros.support.progress import progress
 RECALL_PIXELS = 5.0
 _CALIBRATION_SHARE = 2 / 3
 
-Trial = tuple[Calibration | None, list[Record]]
-"""A calibration, and the frames that report on it. With none, the sets are those that a node published."""
+
+class Trial(NamedTuple):
+    """A calibration, and the frames that report on it. With none, the sets are those that a node published."""
+
+    calibration: Calibration | None
+    held_out: list[Record]
+    colour: Calibration | None = None  # that stands beside a stored calibration with depth
 
 
 @dataclass(frozen=True)
 class Grasp:
-    """A grasp works if the object is this close to the estimate."""
+    """A grasp works if the object's centre is this close to the estimate's."""
 
     angle: float
     distance: float
@@ -61,8 +66,12 @@ class Tally:
     translation_error: list[float] = field(default_factory=list)
     rotation_bound: list[float] = field(default_factory=list)
     translation_bound: list[float] = field(default_factory=list)
+    center_error: list[float] = field(default_factory=list)
+    center_bound: list[float] = field(default_factory=list)
+    graspable_instances: list[bool] = field(default_factory=list)
     # for each set
     void_reason: list[str] = field(default_factory=list)  # empty where the promise is in force
+    used_depth: list[bool] = field(default_factory=list)
     graspable: list[bool] = field(default_factory=list)
     # for each graspable set
     selected_miss: list[bool] = field(default_factory=list)
@@ -111,44 +120,46 @@ class Judge(NamedTuple):
     """One object's thresholds in one trial."""
 
     score: str
-    thresholds: Terms
-    guarantee: Guarantee | None
-    calibration: Calibration | None = None  # a stored one, which frames may be unlike
-    limits: FeatureLimits | None = None
+    promise: Promise | None  # None where the sets are those that a node published
 
     @classmethod
-    def of(cls, name: str, calibration: Calibration | None, rule: Rule) -> "Judge":
-        if calibration is None:
-            return cls(PUBLISHED, Terms(ratio=np.ones(1)), None)
-        rows = calibration.of(name, rule.score)
-        judge = cls(rule.score, rule.thresholds(name, rows), rule.guarantee(rows))
-        if not calibration.cameras:  # A split is made of the very frames that it is tested on.
-            return judge
-        return judge._replace(calibration=calibration, limits=FeatureLimits(name, calibration.drift_features))
+    def of(cls, name: str, trial: Trial, rule: Rule) -> "Judge":
+        if trial.calibration is None:
+            return cls(PUBLISHED, None)
+        return cls(rule.score, Promise.of(name, rule, trial.calibration, trial.colour))
 
-    def void_reasons(self, entry: Record, sighting: Sighting) -> list[str]:
-        """For each set, why the node would promise nothing; empty where it would."""
+    def guarantees(self, entry: Record, sighting: Sighting) -> list[Guarantee]:
+        """For each set, as the node would give it."""
         sets: list[Any] = sighting.predictions
-        if self.guarantee is None:
-            return [each.guarantee.void_reason for each in sets]
-        shared = self.guarantee.void_reason or (
-            self.calibration.void_reason(entry.camera, entry.simulated) if self.calibration else ""
-        )
-        return [shared or (self.limits.void_reason(each.features) if self.limits else "") for each in sets]
+        if self.promise is None:
+            return [each.guarantee for each in sets]
+        guarantees = []
+        for each in sets:
+            promise = self.promise.by(each.depth.used)
+            if promise.calibration.cameras:
+                reason = promise.calibration.void_reason(entry.camera, entry.simulated)
+                reason = reason or each.void_reason(promise.limits)
+            else:  # A split is made of the very frames that it is tested on.
+                reason = each.void_reason(None)
+            guarantees.append(replace(promise.guarantee.voided(reason), used_depth=each.depth.used))
+        return guarantees
 
     def ratios(self, sighting: Sighting) -> np.ndarray:
         """For each set, how far out the truth lies. It is at most 1 where the set holds it."""
-        return sighting.distances[self.score].ratio_to(self.thresholds) if sighting.distances else np.zeros(0)
+        if not sighting.distances:
+            return np.zeros(0)
+        distances, sets = sighting.distances[self.score], list[Any](sighting.predictions)
+        if self.promise is None:
+            return distances.worst
+        thresholds = [self.promise.by(each.depth.used).thresholds for each in sets]
+        return distances.ratio_to(Terms.stack(thresholds))
 
     def estimates(self, sighting: Sighting) -> list[Estimate]:
         sets: list[Any] = sighting.predictions
-        if self.guarantee is None:  # A copy, since a set keeps what its queries work out.
+        if self.promise is None:  # A copy, since a set keeps what its queries work out.
             return [replace(each, purse=copy.copy(each.purse)) for each in sets]
-        return [conformalize(each, self.score, self.thresholds, self.guarantee, 100) for each in sets]
-
-    def guarantees(self, sightings: list[Sighting]) -> list[Guarantee]:
-        sets: list[Any] = [each for sighting in sightings for each in sighting.predictions]
-        return [self.guarantee] if self.guarantee else [each.guarantee for each in sets]
+        pairs = ((each, self.promise.by(each.depth.used)) for each in sets)
+        return [conformalize(each, self.score, own.thresholds, own.guarantee, 100) for each, own in pairs]
 
 
 def random_splits(
@@ -163,17 +174,18 @@ def random_splits(
             [entry for group in side for entry in group] for side in (shuffled[:cut], shuffled[cut:])
         )
         distances = calibration_distances(bundle, used, rng)
-        trials.append((Calibration(bundle.fingerprint, "", False, [], [], distances), held_out))
+        trials.append(Trial(Calibration(bundle.fingerprint, "", False, [], [], distances), held_out))
     return trials
 
 
 def first_outings(name: str, trials: list[Trial], rule: Rule) -> Iterator[tuple[Record, Judge]]:
     """Each frame that has a set of the object, with the judge of the first trial in which it reports."""
     seen = set[str]()
-    for calibration, held_out in trials:
+    for trial in trials:
+        calibration, held_out, colour = trial
         new = [entry for entry in held_out if entry.digest not in seen and entry.sightings[name].predictions]
-        if new and (calibration is None or calibration.of(name, rule.score).rows):
-            judge = Judge.of(name, calibration, rule)
+        if new and (calibration is None or colour or calibration.of(name, rule.score).rows):
+            judge = Judge.of(name, trial, rule)
             seen.update(entry.digest for entry in new)
             yield from ((entry, judge) for entry in new)
 
@@ -187,46 +199,48 @@ def evaluate(
 ) -> Tally:
     """Coverage needs only the scores, and uses every trial. The sets are built in the first `measured` ones."""
     tally = Tally()
-    every = {entry.digest: entry.sightings[model.name] for _, held_out in trials for entry in held_out}
+    every = {entry.digest: entry.sightings[model.name] for trial in trials for entry in trial.held_out}
     shares = [share for sighting in every.values() for share in sighting.visible_shares if share >= 0]
     occluded = np.quantile(shares, 0.25) if shares else np.nan
     tally.shown = [digest for digest, sighting in every.items() if sighting.truths.size]
     for sighting in every.values():
         if sighting.counted and not sighting.truths.size:
             tally.ghost.append(bool(sighting.predictions))
-    for number, (calibration, held_out) in enumerate(trials):
-        entries = [entry for entry in held_out if entry.sightings[model.name].truths.size]
+    for number, trial in enumerate(trials):
+        entries = [entry for entry in trial.held_out if entry.sightings[model.name].truths.size]
         sightings = [entry.sightings[model.name] for entry in entries]
         if not any(sighting.predictions for sighting in sightings):
             for sighting in sightings if number < measured else []:
-                _measure_instances(tally, model, sighting, [])
+                _measure_instances(tally, model, sighting, [], [])
             continue
-        judge = Judge.of(model.name, calibration, rule)
-        for guarantee in judge.guarantees(sightings):
-            if guarantee.coverage is not None and guarantee.coverage_lower_limit is not None:
-                tally.promised.append(guarantee.coverage)
-                tally.lower_limit.append(guarantee.coverage_lower_limit)
+        judge = Judge.of(model.name, trial, rule)
         for entry, sighting in progress(
             zip(entries, sightings, strict=True), model.name, "frame", len(entries)
         ):
             if sighting.predictions:
                 tally.covered.append(float(np.mean(judge.ratios(sighting) <= 1)))
-                tally.void_reason += judge.void_reasons(entry, sighting)
+                for guarantee in judge.guarantees(entry, sighting):
+                    tally.void_reason.append(guarantee.void_reason)
+                    tally.used_depth.append(guarantee.used_depth)
+                    if guarantee.coverage is not None and guarantee.coverage_lower_limit is not None:
+                        tally.promised.append(guarantee.coverage)
+                        tally.lower_limit.append(guarantee.coverage_lower_limit)
                 tally.scored.append((model.name, entry))
                 if sighting.visible_shares.max() <= occluded:
                     tally.covered_occluded.append(tally.covered[-1])
             if number < measured:
                 estimates = judge.estimates(sighting)
-                _measure_instances(tally, model, sighting, estimates)
-                _measure_grasps(tally, model, sighting, estimates, grasp)
+                graspable = [_measure_grasp(tally, sighting, each, grasp) for each in estimates]
+                _measure_instances(tally, model, sighting, estimates, graspable)
     return tally
 
 
 def _measure_instances(
-    tally: Tally, model: ObjectModel, sighting: Sighting, estimates: list[Estimate]
+    tally: Tally, model: ObjectModel, sighting: Sighting, estimates: list[Estimate], graspable: list[bool]
 ) -> None:
     """Each estimate answers for one instance at most, the closest pairs first."""
-    outcomes = np.full((sighting.truths.size, 6), np.inf)
+    outcomes = np.full((sighting.truths.size, 8), np.inf)
+    is_graspable = [False] * sighting.truths.size
     pairs = [
         (_compare(model, truth, estimate), instance, number)
         for instance, truth in enumerate(sighting.truths.unstack())
@@ -235,12 +249,14 @@ def _measure_instances(
     ]
     while pairs:
         outcome, instance, number = min(pairs)
-        outcomes[instance] = outcome
+        outcomes[instance], is_graspable[instance] = outcome, graspable[number]
         pairs = [pair for pair in pairs if pair[1] != instance and pair[2] != number]
     tally.answered += np.isfinite(outcomes[:, -1]).tolist()
     tally.recalled += (outcomes[:, 0] < RECALL_PIXELS).tolist()
     tally.recalled_without_symmetry += (outcomes[:, 1] < RECALL_PIXELS).tolist()
-    sizes = (tally.rotation_error, tally.translation_error, tally.rotation_bound, tally.translation_bound)
+    tally.graspable_instances += is_graspable
+    errors = tally.rotation_error, tally.translation_error, tally.center_error
+    sizes = *errors, tally.rotation_bound, tally.translation_bound, tally.center_bound
     for values, column in zip(sizes, outcomes[:, 2:].T, strict=True):
         values += column.tolist()
 
@@ -261,23 +277,20 @@ def _compare(model: ObjectModel, truth: Pose, estimate: Estimate) -> tuple[float
         pixels[0],
         angles[best],
         distances[best],
+        float(estimate.pose.gap_to(poses.at(best), model.center)[1]),
         estimate.bounds.rotation,
         estimate.bounds.translation,
+        estimate.bounds.center_translation,
     )
 
 
-def _measure_grasps(
-    tally: Tally, model: ObjectModel, sighting: Sighting, estimates: list[Estimate], grasp: Grasp
-) -> None:
+def _measure_grasp(tally: Tally, sighting: Sighting, estimate: Estimate, grasp: Grasp) -> bool:
     """A planner that looks again until the set is small enough acts on a selection of the sets."""
-    truths = sighting.truths
-    for estimate in estimates:
-        graspable = (
-            estimate.pose is not None
-            and estimate.within(*estimate.pose, grasp.angle, grasp.distance).verdict is Verdict.HOLDS
-        )
-        tally.graspable.append(graspable)
-        if graspable and estimate.pose:
-            angles, distances = errors_of_copies(truths, estimate.pose, model.symmetry.transforms)
-            tally.selected_miss.append(not estimate.contains(*truths).any())
-            tally.failed_grasp.append(not ((angles <= grasp.angle) & (distances <= grasp.distance)).any())
+    pose, center, truths = estimate.pose, estimate.center, sighting.truths
+    answer = estimate.within(*pose, grasp.angle, grasp.distance, point=center) if pose else None
+    tally.graspable.append(answer is not None and answer.verdict is Verdict.HOLDS)
+    if tally.graspable[-1] and pose:
+        angles, distances = errors_of_copies(truths, pose, estimate.purse.symmetries, center)
+        tally.selected_miss.append(not estimate.contains(*truths).any())
+        tally.failed_grasp.append(not ((angles <= grasp.angle) & (distances <= grasp.distance)).any())
+    return tally.graspable[-1]

@@ -98,11 +98,15 @@ def _picture(example: _Example, rgb: np.ndarray) -> dict[str, Any]:
     estimate, poses = example.judge.estimates(sighting)[example.which], sighting.truths
     size = "The set has no known member."
     if estimate.pose and estimate.bounds:
-        angles, distances = errors_modulo(poses, estimate.pose, estimate.purse.symmetries)
+        angles, distances = errors_modulo(poses, estimate.pose, estimate.purse.symmetries, estimate.center)
         size = (
             f"Error {math.degrees(angles[distances.argmin()]):.1f}°, {1000 * distances.min():.0f} mm; "
-            f"bound {math.degrees(estimate.bounds.rotation):.1f}°, {1000 * estimate.bounds.translation:.0f} mm."
+            f"bound {math.degrees(estimate.bounds.rotation):.1f}°, {1000 * estimate.bounds.center_translation:.0f} mm."
         )
+    if estimate.guarantee.used_depth:
+        size += f" Depth shows {estimate.hidden_share:.0%} of it hidden."
+    elif fault := estimate.guarantee.depth_fault:
+        size += f" By colour alone, as {fault}."
     samples = estimate.purse.sample(60, np.random.default_rng(0))
     return {
         "url": data_url(draw_sets(rgb, estimate.purse, samples, poses, "pose samples"), quality=80),

@@ -36,7 +36,7 @@ class Limits:
                 False,
                 figures["frames_shown"],
             ),
-            ("median bound in metres", figures["translation_bound"], metres, False, figures["frames_shown"]),
+            ("median bound in metres", figures["center_bound"], metres, False, figures["frames_shown"]),
         ]
         failures = []
         for what, value, limit, is_least, frames in checks:

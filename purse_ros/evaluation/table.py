@@ -15,6 +15,7 @@ def figure_rows(figures: dict[str, dict[str, float]]) -> list[list[str]]:
         "promised": "promised coverage",
         "lower_limit": "  95% lower limit for one calibration",
         "in_force": "sets with the promise in force",
+        "used_depth": "sets that used depth",
         "covered": "measured coverage",
         "covered_low": "  95% interval, from",
         "covered_high": "  to",
@@ -23,15 +24,18 @@ def figure_rows(figures: dict[str, dict[str, float]]) -> list[list[str]]:
         "ghost": "ghosts in frames without it",
         "recalled": "2D-projection recall",
         "recalled_without_symmetry": "  not modulo symmetry",
+        "graspable_instances": "instances within the grasp's tolerance",
         "graspable": "sets within the grasp's tolerance",
         "selected_miss": "  that miss the true pose",
         "failed_grasp": "  with the true pose out of tolerance",
     }
     sizes = {
         "rotation_error": ("median error, degrees", 180 / math.pi, 1),
-        "translation_error": ("median error, metres", 1, 3),
+        "center_error": ("median error at the centre, metres", 1, 4),
+        "translation_error": ("  at the origin", 1, 4),
         "rotation_bound": ("median certified bound, degrees", 180 / math.pi, 1),
-        "translation_bound": ("median certified bound, metres", 1, 3),
+        "center_bound": ("median certified bound at the centre, metres", 1, 4),
+        "translation_bound": ("  at the origin", 1, 4),
         "frames": ("distinct frames with a set", 1, 0),
     }
     rows = [["", *figures]]

@@ -73,7 +73,9 @@ class BaseSet:
             squares = np.where(depth > 0, np.square(across / depth) + np.square(down / depth), np.inf)
             worst = np.sqrt(squares.max(axis=0)).reshape(poses.shape[:-2])
             if self.cut is not None:
-                worst = np.max([worst, *self.cut.ratios(Pose(rotations, translations), self.centroid)], axis=0)
+                worst = np.max(
+                    [worst, *self.cut.ratios(Pose(rotations, translations), self.centroid)], axis=0
+                )
         # Only a coordinate that overflowed gives NaN, and such a pose is outside.
         return np.where(np.isnan(worst), np.inf, worst)
 

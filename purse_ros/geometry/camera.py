@@ -24,6 +24,7 @@ _FISHEYE_NAMES = ("equidistant", "fisheye", "kannala_brandt", "kannala_brandt4")
 # ROS's name for each, by the number of coefficients.
 _PINHOLE_MODELS = {5: "plumb_bob", **dict.fromkeys((8, 12, 14), "rational_polynomial")}
 _FISHEYE_MODELS = {4: "equidistant"}
+_NO_MAP: Any = None  # OpenCV's second map, where the first has both coordinates
 
 
 def checked_camera_matrix(camera_matrix: ArrayLike) -> np.ndarray:
@@ -116,10 +117,47 @@ class Camera:
                 "Give the camera that belongs to this image."
             )
 
+    def check_shape(self, depth: np.ndarray) -> None:
+        """A depth image may have any resolution, but it shows this whole view."""
+        height, width = depth.shape
+        if not depth.size or abs(width * self.height / (height * self.width) - 1) > 0.02:
+            raise ValueError(
+                f"the depth image is {width}×{height}, which is not the shape of its {self.width}×{self.height} "
+                "camera. Give depth that is registered to the picture, or the depth's own camera info."
+            )
+
     def undistort(self, image: np.ndarray) -> np.ndarray:
         self.check_size(image)
         is_ideal = not (self.is_distorted or self._is_turned)
         return image if is_ideal else cv2.remap(image, *self._maps, cv2.INTER_LINEAR)
+
+    def undistort_depth(self, depth: np.ndarray) -> np.ndarray:
+        """The same for a depth image of any resolution. Depths are never blended, which would invent surfaces."""
+        if depth.shape != (self.height, self.width):
+            depth = cv2.resize(depth, (self.width, self.height), interpolation=cv2.INTER_NEAREST_EXACT)
+        if self.is_distorted or self._is_turned:
+            depth = cv2.remap(depth, *self._maps, cv2.INTER_NEAREST)
+        return depth / self._rectified_depths if self._is_turned else depth
+
+    def distort(self, depth: np.ndarray) -> np.ndarray:
+        """From ideal pixels back to those of the lens."""
+        return (
+            cv2.remap(depth, self._ideal_pixels, _NO_MAP, cv2.INTER_NEAREST) if self.is_distorted else depth
+        )
+
+    @cached_property
+    def _rectified_depths(self) -> np.ndarray:
+        """(H,W): how deep the rectified camera sees each ideal pixel's point at depth 1."""
+        x, y, constant = self.rectification[2] @ np.linalg.inv(self.matrix)
+        rows, columns = np.indices((self.height, self.width), sparse=True)
+        return (x * columns + y * rows + constant).astype(np.float32)
+
+    @cached_property
+    def _ideal_pixels(self) -> np.ndarray:
+        lens: Any = cv2.fisheye if self.distortion_model == "equidistant" else cv2
+        pixels = np.dstack(np.meshgrid(np.arange(self.width), np.arange(self.height))).astype(np.float32)
+        ideal = lens.undistortPoints(pixels.reshape(-1, 1, 2), self.matrix, self.distortion, P=self.matrix)
+        return ideal.reshape(pixels.shape)
 
     @cached_property
     def _maps(self) -> tuple[np.ndarray, np.ndarray]:

@@ -82,17 +82,17 @@ def _descend(
         points, pixels, whiteners, matrix, rotation, position, outlier_scale
     )
     for _ in range(max_steps):
-        step = -(_inverse(information) * gradient).sum(axis=1)
-        turned, moved = _turned(rotation, step[:3]), position + step[3:]
-        trial = _normal_equations(points, pixels, whiteners, matrix, turned, moved, outlier_scale)
+        step = -(inverse(information) * gradient).sum(axis=1)
+        rotated, moved = turned(rotation, step[:3]), position + step[3:]
+        trial = _normal_equations(points, pixels, whiteners, matrix, rotated, moved, outlier_scale)
         if not trial[2] < cost - least_gain:
             break
-        rotation, position, (information, gradient, cost) = turned, moved, trial
-    return rotation, position, _inverse(information), cost
+        rotation, position, (information, gradient, cost) = rotated, moved, trial
+    return rotation, position, inverse(information), cost
 
 
 @njit(error_model="numpy")
-def _inverse(matrix: np.ndarray) -> np.ndarray:
+def inverse(matrix: np.ndarray) -> np.ndarray:
     """Of a positive definite matrix, by Gauss-Jordan. Numba's own would load SciPy's LAPACK at every start."""
     result = matrix.copy()
     for k in range(len(result)):
@@ -108,7 +108,7 @@ def _inverse(matrix: np.ndarray) -> np.ndarray:
 
 
 @njit(error_model="numpy")
-def _turned(rotation: np.ndarray, turn: np.ndarray) -> np.ndarray:
+def turned(rotation: np.ndarray, turn: np.ndarray) -> np.ndarray:
     """The rotation, and then the rotation vector `turn`, by Rodrigues' formula."""
     angle, result = np.sqrt((turn * turn).sum()) + 1e-30, np.empty((3, 3))
     for j in range(3):

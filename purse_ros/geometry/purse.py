@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from purse_ros.geometry.answers import Answer, ApproximateSize, Bounds, Reach
 from purse_ros.geometry.base_set import BaseSet
 from purse_ros.geometry.cut import PoseCut
-from purse_ros.geometry.poses import Array, Pose, checked, checked_pose, checked_poses, checked_radius
+from purse_ros.geometry.poses import Array, Pose, checked, checked_pose, checked_poses
 from purse_ros.geometry.symmetry import checked_symmetries, copies, errors_modulo
 from purse_ros.geometry.tolerance import Tolerance
 
@@ -248,5 +248,5 @@ def warm_up() -> None:
     centers = points[:, :2] / (1 + points[:, 2:])
     purse = Purse(points, centers, np.tile(1e-4 * np.eye(2), (4, 1, 1)), np.eye(3))
     purse.sample(1, np.random.default_rng(0))
-    purse.bounds(np.eye(3), (0, 0, 1))
+    purse.bounds(np.eye(3), (0, 0, 1), tolerance=0.002)  # so tight that it takes every step
     purse.reach(points, np.eye(3))

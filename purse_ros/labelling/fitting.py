@@ -23,23 +23,28 @@ _MOVED_SHARE = 0.1  # of the diameter, across the line of sight
 class ViewEstimate(NamedTuple):
     pose: Pose  # in the scene's frame
     projection: np.ndarray  # (3,4), of the view that gave it
+    used_depth: bool = False
 
 
 def estimate_views(
-    bundle: Bundle, views: Iterable[tuple[Frame, Pose]], device: str | None
+    bundle: Bundle, views: Iterable[tuple[Frame, Pose]], device: str | None, depth: bool = False
 ) -> dict[str, list[ViewEstimate]]:
     """By object. Each view is a frame and the scene's pose in it."""
-    pipeline, found = Pipeline(bundle, device), {model.name: list[ViewEstimate]() for model in bundle.objects}
+    found = {model.name: list[ViewEstimate]() for model in bundle.objects}
+    pipeline = Pipeline(bundle, device, depth=found.keys() if depth else ())
     for frame, scene_pose in views:
-        for seen in pipeline(Observation(frame.rgb, frame.camera)):
+        for seen in pipeline(Observation(frame.rgb, frame.camera, frame.depth)):
             found[seen.model.name].append(
-                ViewEstimate(scene_pose.inverse() @ seen.pose, projection(frame, scene_pose))
+                ViewEstimate(scene_pose.inverse() @ seen.pose, projection(frame, scene_pose), seen.depth.used)
             )
     return found
 
 
 def fit_views(model: ObjectModel, found: list[ViewEstimate]) -> Solution:
-    """A view is sure of where the object lies in its picture, and unsure of its depth. So only pixels are fitted."""
+    """A view is sure of where the object lies in its picture, and less so of its depth. So only pixels are fitted.
+
+    That also keeps a depth sensor's bias out of the labels, where a calibration could never notice it.
+    """
     poses = copies(Pose.stack(each.pose for each in found), model.symmetry.transforms)  # (views, symmetries)
     start = max(
         (each.pose for each in found), key=lambda pose: len(_agreeing(model, poses, pose)), default=None
@@ -62,6 +67,17 @@ def fit_views(model: ObjectModel, found: list[ViewEstimate]) -> Solution:
     solution = solve(model.name, sightings, start, model.center)
     _check_still(model, poses, np.array([each.projection for each in found]), solution.pose)
     return solution
+
+
+def depth_bias(model: ObjectModel, found: list[ViewEstimate], pose: Pose) -> float:
+    """How much farther than the label the views with depth put the object, at the median. NaN if there are none."""
+    views = [each for each in found if each.used_depth]
+    if not views:
+        return np.nan
+    cameras = camera_centers(np.array([each.projection for each in views]))
+    seen = Pose.stack(each.pose for each in views).apply(model.center)
+    distances = np.linalg.norm([seen - cameras, pose.apply(model.center) - cameras], axis=-1)
+    return float(np.median(distances[0] - distances[1]))
 
 
 def _check_still(model: ObjectModel, poses: Pose, projections: np.ndarray, pose: Pose) -> None:

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from purse_ros.conformal.drift import DriftAlarm
+from purse_ros.conformal.drift import FEATURES, DriftAlarm
 from purse_ros.conformal.online import next_growth
 from purse_ros.conformal.rule import Guarantee
 from purse_ros.conformal.thresholds import coverage_quantile, rank
@@ -24,7 +24,7 @@ from purse_ros.perception.prediction import Prediction, surest
 _UNLUCKY_CALIBRATIONS = 1e-5  # the share whose miss rate is above what the alarm allows
 # Views of one scene are alike, so many in a row may be hard. The alarm allows this share to be past a feature's limit.
 _UNUSUAL_VIEWS = 0.25
-_EVENTS = ("doubt", "misfit", "smear", "darkness", "grey", "empty", "missed")
+_EVENTS = (*FEATURES, "empty", "missed")
 
 
 class _Made(NamedTuple):
@@ -71,8 +71,8 @@ class Monitor:
         cause = self.alarm.cause if self.alarm else ""
         return cause and f"the drift alarm rang on {cause}: the frames are not like the calibration's"
 
-    def __call__(self, rgb: np.ndarray, camera: Camera) -> list[Estimate]:
-        observation = Observation(rgb, camera)
+    def __call__(self, rgb: np.ndarray, camera: Camera, depth: np.ndarray | None = None) -> list[Estimate]:
+        observation = Observation(rgb, camera, depth)
         return self.finish(self.begin(observation, self.estimator.pipeline(observation)))
 
     def begin(self, observation: Observation, predictions: Iterable[Prediction]) -> PendingFrame:
@@ -108,9 +108,11 @@ class Monitor:
         self.views += bool(new)
         for name, prediction in surest(predictions).items():
             # A small calibration's largest value is often passed by chance.
-            frames = self.estimator.guarantees[name].frames
-            chance = max(_UNUSUAL_VIEWS, 1 - coverage_quantile(frames, 1, _UNLUCKY_CALIBRATIONS))
-            for feature, is_unusual in self.estimator.limits[name].exceeded(prediction.features).items():
+            promise = self.estimator.promise(prediction)
+            chance = max(
+                _UNUSUAL_VIEWS, 1 - coverage_quantile(promise.guarantee.frames, 1, _UNLUCKY_CALIBRATIONS)
+            )
+            for feature, is_unusual in promise.limits.exceeded(prediction.features).items():
                 # Only a new view adds evidence. Any usual frame takes some away, as when a wrist comes to rest.
                 if name in new or not is_unusual:
                     alarm.see(f"{name}/{feature}", is_unusual, chance)

@@ -22,6 +22,9 @@ class ObjectModel:
     mesh: Mesh  # a simplified copy
     diameter: float
     symmetry: Symmetry
+    up_axis: str = (
+        "z"  # such as `-y`, on which it mostly stood in training; empty where it lay in any orientation
+    )
 
     @cached_property
     def center(self) -> np.ndarray:
@@ -37,7 +40,7 @@ class ObjectModel:
 
     def to_json(self) -> dict[str, Any]:
         points = {name: getattr(self, name).tolist() for name in ("keypoints", "surface", "hull")}
-        facts = {"name": self.name, "bop_id": self.bop_id, "diameter": self.diameter}
+        facts = {"name": self.name, "bop_id": self.bop_id, "diameter": self.diameter, "up_axis": self.up_axis}
         return {**facts, "symmetry": self.symmetry.to_json(), **points}
 
     @classmethod
@@ -48,5 +51,6 @@ class ObjectModel:
             bop_id=int(value["bop_id"]),
             diameter=float(value["diameter"]),
             symmetry=Symmetry.from_json(value["symmetry"]),
+            up_axis=str(value.get("up_axis", cls.up_axis)),
             **{key: np.array(value[key], float).reshape(-1, 3) for key in ("keypoints", "surface", "hull")},
         )

@@ -12,10 +12,28 @@ from purse_ros.perception.keypoints import KeypointPrediction
 from purse_ros.settings import RefinementSettings
 
 
+class DepthOutcome(NamedTuple):
+    """What a depth image said of a pose. By default there was none."""
+
+    used: bool = False
+    fault: str = ""  # why it was not used
+    contradicts: bool = False  # It shows something else there, so either it or the pose is wrong.
+    hidden_share: float = float("nan")  # of the surface, by something in front
+    evidence: float = 0.0  # at most 1, where all of the surface that has a depth agrees
+    offset: float = 0.0  # metres across the line of sight, between where the two images show the object
+    slip: float = (
+        0.0  # how much farther away it shows the object than the picture does, over the picture's radius
+    )
+
+
+NO_DEPTH = DepthOutcome()
+
+
 class Hypothesis(NamedTuple):
     keypoints: KeypointPrediction
     fit: PoseFit
     confidence: float = 0.0  # a rough chance that the object is there; zero until the matcher has checked it
+    depth: DepthOutcome = NO_DEPTH
 
     @property
     def model(self) -> ObjectModel:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from purse_ros.depth_images import known_depth
 from purse_ros.geometry import Camera
 from purse_ros.perception.features import picture_features
 
@@ -13,6 +14,10 @@ from purse_ros.perception.features import picture_features
 class Observation:
     rgb: np.ndarray  # (H,W,3) uint8, as the camera gave it
     camera: Camera
+    depth: np.ndarray | None = (
+        None  # float metres, registered to `rgb`, at any resolution; 0 or NaN where unknown
+    )
+    depth_fault: str = "there is no depth image"  # what is said if depth is wanted, and there is none
 
     def __post_init__(self) -> None:
         if not isinstance(self.camera, Camera):
@@ -25,6 +30,19 @@ class Observation:
                 f"an image must be (H,W,3) uint8 RGB, not {rgb.shape} {rgb.dtype}. Convert it first."
             )
         self.camera.check_size(rgb)
+        if self.depth is not None:
+            object.__setattr__(self, "depth", depth := np.asarray(self.depth))
+            if depth.dtype.kind != "f" or depth.ndim != 2:
+                raise ValueError(
+                    f"depth must be (H,W) floats in metres, not {depth.shape} {depth.dtype}. "
+                    "Divide millimetres by 1000."
+                )
+            self.camera.check_shape(depth)
+
+    @cached_property
+    def ideal_depth(self) -> np.ndarray | None:
+        """In the pixels of the undistorted picture, with zero where unknown."""
+        return None if self.depth is None else self.camera.undistort_depth(known_depth(self.depth))
 
     @cached_property
     def features(self) -> dict[str, float]:

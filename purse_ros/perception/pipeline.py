@@ -4,7 +4,7 @@ The node, calibration, evaluation and labelling all run this one path. Nothing i
 draw, and every number in it comes from the bundle's settings.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
@@ -12,11 +12,13 @@ import numpy as np
 
 from purse_ros.bundle import Bundle
 from purse_ros.geometry import Camera, Pose
+from purse_ros.geometry.icp import warm_up_icp
 from purse_ros.networks.crops import Pyramid
 from purse_ros.networks.engines.engine import open_engine, precisions
 from purse_ros.objects.model import ObjectModel
+from purse_ros.perception.depth import checked_by_depth
 from purse_ros.perception.exposure import brightened
-from purse_ros.perception.hypothesis import Hypothesis
+from purse_ros.perception.hypothesis import DepthOutcome, Hypothesis
 from purse_ros.perception.observation import Observation
 from purse_ros.perception.prediction import Prediction, confidence_of, predict
 from purse_ros.perception.proposals import Proposals, open_proposer
@@ -34,8 +36,13 @@ class Pipeline:
         precision: str | None = None,
         threads: int = 0,
         scores: Sequence[str] = (),
+        depth: Collection[str] = (),
     ) -> None:
-        """Predictions have a unit set for the default score, and for each of the `scores`."""
+        """Predictions have a unit set for the default score, and for each of the `scores`.
+
+        `depth` names the objects for which an observation's depth image is used.
+        """
+        self.depth = frozenset(depth)
         self.bundle, self.settings, self.scores = (
             bundle,
             bundle.settings,
@@ -48,6 +55,10 @@ class Pipeline:
 
     def __call__(self, observation: Observation) -> Iterator[Prediction]:
         """The predictions as they are made: object by object, and each object's surest instance first."""
+        if observation.depth is not None and not self.depth:
+            raise ValueError(
+                "a depth image needs the calibration that was made with depth. Load with depth=True."
+            )
         image = self.prepare(observation)
         find = partial(self._find, self.proposer(observation, image), image, observation)
         # A GPU takes all objects in one batch. On a CPU each object is a task of its own.
@@ -64,6 +75,7 @@ class Pipeline:
         self, proposals: Proposals, image: Pyramid, observation: Observation, models: Sequence[ObjectModel]
     ) -> list[Prediction]:
         search, refine = self.settings.search, partial(self._refine, image, observation.camera.matrix)
+        settle = partial(self._settle, proposals, refine, observation)
 
         # Propose poses: by default from the keypoint heatmaps of the detector's boxes. Check each against the image.
         first = refine(proposals.likely(models))
@@ -71,13 +83,13 @@ class Pipeline:
         # Where that did not find an object, try its less likely boxes.
         found = {each.model for each in first if each.confidence > search.found}
         first += refine(proposals.unlikely([model for model in models if model not in found], first))
-        kept = self._settle(proposals, refine, first, [])
+        kept = settle(first, [])
 
         # Look for further instances wherever those that were found leave signs of the object, while that finds some.
         new = kept
         for _ in range(search.further_searches):
             further = refine(proposals.beside(_poses_by_object(kept, new)))
-            if not (new := self._settle(proposals, refine, further, kept)):
+            if not (new := settle(further, kept)):
                 break
             kept = self._ordered(kept + new)
         unresolved = {
@@ -86,9 +98,7 @@ class Pipeline:
 
         # Size each score's set from the heatmaps, the fit and the confidence.
         return [
-            predict(
-                each, observation, image.rgb, self.scores, self.settings.pose_score, unresolved[each.model]
-            )
+            predict(each, observation, image.rgb, self.scores, self.settings, unresolved[each.model])
             for each in kept
         ]
 
@@ -96,6 +106,7 @@ class Pipeline:
         self,
         proposals: Proposals,
         refine: Callable[[list[Hypothesis]], list[Hypothesis]],
+        observation: Observation,
         rough: list[Hypothesis],
         kept: list[Hypothesis],
     ) -> list[Hypothesis]:
@@ -109,7 +120,20 @@ class Pipeline:
         )
 
         # Refine the better of the two once more.
-        return self._select(refine(self._select(rough + second, kept, rough=True)), kept, rough=False)
+        final = refine(self._select(rough + second, kept, rough=True))
+
+        # Depth, where there is some, refines each pose further or rejects it.
+        checked = (self._with_depth(each, observation) for each in final)
+        return self._select(list(filter(None, checked)), kept, rough=False)
+
+    def _with_depth(self, hypothesis: Hypothesis, observation: Observation) -> Hypothesis | None:
+        if not self.depth:
+            return hypothesis
+        if hypothesis.model.name not in self.depth:
+            return hypothesis._replace(depth=DepthOutcome(fault="this object was not calibrated with depth"))
+        if observation.ideal_depth is None:
+            return hypothesis._replace(depth=DepthOutcome(fault=observation.depth_fault))
+        return checked_by_depth(hypothesis, observation.ideal_depth, observation.camera.matrix, self.settings)
 
     def _refine(self, image: Pyramid, matrix: np.ndarray, hypotheses: list[Hypothesis]) -> list[Hypothesis]:
         """In each round, the matcher compares a drawing of the mesh with the image, and improves the pose."""
@@ -154,6 +178,8 @@ class Pipeline:
         list(self(blank))
         for part in (self.proposer, self.refiner):
             part.warm_up(self.prepare(blank))
+        if self.depth:
+            warm_up_icp()
 
 
 def _poses_by_object(hypotheses: list[Hypothesis], of: list[Hypothesis]) -> dict[ObjectModel, list[Pose]]:

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from purse_ros.conformal.drift import feature_key
-from purse_ros.conformal.scores import Ellipses, UnitSet
-from purse_ros.geometry import Pose, PoseCut
+from purse_ros.conformal.drift import FeatureLimits, feature_key
+from purse_ros.conformal.scores import UnitSet
+from purse_ros.geometry import Pose
 from purse_ros.geometry.camera import project
 from purse_ros.objects.model import ObjectModel
 from purse_ros.perception.features import smear
-from purse_ros.perception.hypothesis import Hypothesis
+from purse_ros.perception.hypothesis import DepthOutcome, Hypothesis
 from purse_ros.perception.observation import Observation
+from purse_ros.perception.pose_score import pose_regions
 from purse_ros.perception.stereo import seen_from_origin
-from purse_ros.settings import ConfidenceSettings, PoseScoreSettings
+from purse_ros.settings import ConfidenceSettings, Settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,13 @@ class Prediction:
     peaks: np.ndarray  # (K,2) the heatmaps' peaks, in the undistorted image
     features: dict[str, float]  # its drift features, and the picture's
     unresolved: int  # other places in the frame that look like this object, and have no prediction
+    depth: DepthOutcome
+
+    def void_reason(self, limits: FeatureLimits | None) -> str:
+        """Why this one instance gets no promise; empty if it does."""
+        if self.depth.contradicts:
+            return self.depth.fault
+        return limits.void_reason(self.features) if limits else ""
 
 
 def confidence_of(
@@ -45,14 +53,14 @@ def predict(
     observation: Observation,
     image: np.ndarray,
     scores: Sequence[str],
-    settings: PoseScoreSettings,
+    settings: Settings,
     unresolved: int,
 ) -> Prediction:
     """`image` is the observation's, as the networks saw it."""
     camera = observation.camera
     model, keypoints, matrix = hypothesis.model, hypothesis.keypoints, camera.matrix
     regions = {
-        "pose": lambda: _pose_regions(hypothesis, matrix, settings),
+        "pose": lambda: pose_regions(hypothesis, matrix, settings),
         "ellipse": lambda: (keypoints.ellipses, None),
         "ball": lambda: (keypoints.balls(), None),
         "vote": lambda: (keypoints.voted_ellipses(), None),
@@ -70,8 +78,17 @@ def predict(
         "smear": smear(image, hypothesis.fitted_pixels(matrix)),
         **observation.features,
     }
+    if hypothesis.depth.used:
+        features |= {"depth_farther": hypothesis.depth.slip, "depth_nearer": -hypothesis.depth.slip}
     return Prediction(
-        model, pose, hypothesis.confidence, unit_sets, keypoints.ellipses.centers, features, unresolved
+        model,
+        pose,
+        hypothesis.confidence,
+        unit_sets,
+        keypoints.ellipses.centers,
+        features,
+        unresolved,
+        hypothesis.depth,
     )
 
 
@@ -87,27 +104,3 @@ def drift_features(predictions: Sequence[Prediction]) -> dict[str, float]:
         for name, each in surest(predictions).items()
         for feature, value in each.features.items()
     }
-
-
-def _pose_regions(
-    hypothesis: Hypothesis, matrix: np.ndarray, settings: PoseScoreSettings
-) -> tuple[Ellipses, PoseCut]:
-    # A doubtful detection gets a large set, so that it does not raise the threshold for the rest.
-    widening = min(hypothesis.confidence**-settings.widening_power, settings.max_widening)
-
-    # Take the heatmaps' second moments about the pose's own keypoints, so that this pose is always a member.
-    (peaks, moments), centers = hypothesis.keypoints.ellipses, hypothesis.fitted_pixels(matrix)
-    shapes = moments + (peaks - centers)[:, :, None] * (peaks - centers)[:, None]
-    ellipses = Ellipses(centers, shapes * (settings.keypoint_scale * widening) ** 2)
-
-    # The cut's radii grow with the fit's deviations, and its distance also as the two networks disagree.
-    turn, shift = np.sqrt(hypothesis.fit.covariance.diagonal().reshape(2, 3).sum(axis=1))
-    away, gap = (
-        np.linalg.norm(hypothesis.center),
-        max(hypothesis.reprojection_gap(matrix), settings.least_gap),
-    )
-    angle = settings.angle_scale * turn**settings.angle_power
-    distance = (
-        settings.distance_scale * away * (shift / away) ** settings.distance_power * gap**settings.gap_power
-    )
-    return ellipses, PoseCut(*hypothesis.pose, widening * angle, widening * distance)

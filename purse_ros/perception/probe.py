@@ -39,7 +39,8 @@ _TOLERANCES = {
 
 
 def make_probe(pipeline: Pipeline) -> list[dict[str, Any]]:
-    probe, models = [], pipeline.bundle.objects
+    probe = []
+    models = [each for each in pipeline.bundle.objects if each.name in pipeline.depth or not pipeline.depth]
     for number in range(_PICTURES):
         model = models[number * len(models) // _PICTURES]
         rotation = Rotation.from_euler("zx", [40 + 85 * number, 130], degrees=True).as_matrix()
@@ -77,17 +78,22 @@ def check_probe(pipeline: Pipeline, probe: list[dict[str, Any]]) -> None:
             raise ValueError(
                 f"{pipeline.precision} on {pipeline.engine.device} does not compute here what was calibrated: the "
                 f"{name} of the calibration's probe are off by {difference:.2g}{unit}, and {limit:g} is allowed. "
-                "The processor, GPU or a library differs. Run `purse calibrate BUNDLE` on this machine."
+                "The processor, GPU or a library differs. "
+                f"Run `purse calibrate BUNDLE{' --depth' * bool(pipeline.depth)}` on this machine."
             )
+
+
+def _drawn(model: ObjectModel, pose: Pose) -> Canvas:
+    canvas = Canvas(_CAMERA.matrix, _CAMERA.width, _CAMERA.height)
+    canvas.draw(model.mesh, pose.as_matrix())
+    return canvas
 
 
 def _render(model: ObjectModel, pose: Pose) -> np.ndarray:
     """On grey tiles, which compress well."""
     rows, columns = np.indices((_CAMERA.height, _CAMERA.width)) // 32
     image = np.repeat(0.25 + 0.05 * ((2 * rows + 3 * columns) % 5)[..., None], 3, axis=2).astype(np.float32)
-    canvas = Canvas(_CAMERA.matrix, _CAMERA.width, _CAMERA.height)
-    canvas.draw(model.mesh, pose.as_matrix())
-    canvas.shade(image, _LIGHT)
+    _drawn(model, pose).shade(image, _LIGHT)
     return cv2.convertScaleAbs(cv2.GaussianBlur(image, (3, 3), 0.6), alpha=230)
 
 
@@ -95,7 +101,11 @@ def _measure(pipeline: Pipeline, entry: dict[str, Any], least_confidence: float)
     (model,) = (each for each in pipeline.bundle.objects if each.name == entry["object"])
     pose, camera = Pose.from_xyz_xyzw(entry["pose"]), Camera(**entry["camera"])
     pixels = cv2.imdecode(np.frombuffer(base64.b64decode(entry["png"]), np.uint8), cv2.IMREAD_COLOR)
-    observation = Observation(np.asarray(pixels), camera)
+    nearness = _drawn(model, pose).inverse_depth
+    depth = (
+        np.divide(1, nearness, out=np.zeros_like(nearness), where=nearness > 0) if pipeline.depth else None
+    )
+    observation = Observation(np.asarray(pixels), camera, depth)
     image = pipeline.prepare(observation)
     found = pipeline.proposer(observation, image).network_outputs(model, pose)
 

@@ -24,9 +24,19 @@ def seen_from_origin(unit_set: UnitSet, hypothesis: Hypothesis, position: np.nda
     new_depths = np.maximum(depths + shift[2], 1e-3)
     moved = (centers * depths + shift[:2]) / new_depths
 
-    # The depth's variance, in the score's own units, stretches each ellipse along the baseline.
-    slopes = (centers - moved) / new_depths
-    scale = np.einsum("kii", shapes).sum() / np.einsum("kii", hypothesis.keypoints.ellipses.shapes).sum()
-    stretch = scale * hypothesis.fit.covariance[5, 5] * slopes[:, :, None] * slopes[:, None, :]
-    cut = unit_set.cut and replace(unit_set.cut, translation=unit_set.cut.translation + position)
+    # Doubt about the depth stretches each ellipse along the baseline, and shows from the origin as doubt across.
+    cut, slopes = unit_set.cut, (centers - moved) / new_depths
+    if cut and (cut.across < np.inf or hypothesis.depth.used):
+        variance, place = cut.distance**2, hypothesis.center + position
+        parallax = (
+            np.linalg.norm(np.cross(place, position))
+            / np.linalg.norm(place)
+            / np.linalg.norm(place - position)
+        )
+        cut = replace(cut, across=np.hypot(cut.across, parallax * cut.distance))
+    else:  # These ellipses are the heatmaps', so the fit's variance is scaled as they are.
+        scale = np.einsum("kii", shapes).sum() / np.einsum("kii", hypothesis.keypoints.ellipses.shapes).sum()
+        variance = scale * hypothesis.fit.covariance[5, 5]
+    stretch = variance * slopes[:, :, None] * slopes[:, None, :]
+    cut = cut and replace(cut, translation=cut.translation + position)
     return replace(unit_set, keypoints=Ellipses(moved, shapes + stretch), cut=cut)

@@ -14,6 +14,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import Image
 
 from purse_ros.bundle import DEMO_BUNDLE, Bundle
+from purse_ros.datasets.bags.writer import DEPTH_TOPIC
 from purse_ros.datasets.message_codec import nanoseconds
 from purse_ros.estimate import is_informative
 from purse_ros.evaluation.picture import draw_sets
@@ -55,21 +56,24 @@ class Referee(Node):
         purse, poses = read_purse(message), read_poses(truth.poses)
         inside = bool(purse.contains(*poses).any())
         self.sets, self.covered, self.last_set = self.sets + 1, self.covered + inside, time.monotonic()
-        size = size_text(message)
+        size, source = size_text(message), "with depth" if message.guarantee.used_depth else " by colour"
         print(
-            f"set {self.sets:3}: true pose {'inside' if inside else 'MISSED'}, {size:>22}; running coverage "
+            f"set {self.sets:3}: true pose {'inside' if inside else 'MISSED'}, {size:>22} {source}; running coverage "
             f"{self.covered / self.sets:6.1%} (promised {message.guarantee.coverage:.0%})",
             flush=True,
         )
-        if len(self.panels) < _PANELS and is_informative(message.bounds.rotation, message.bounds.translation):
+        if len(self.panels) < _PANELS and is_informative(
+            message.bounds.rotation, message.bounds.center_translation
+        ):
             caption = f"{size}{'' if inside else ' (missed)'}"
             self.panels.append(draw_sets(decode_image(image), purse, read_samples(message), poses, caption))
 
 
-def run_demo(sets: int, epsilon: float, picture: Path) -> None:
+def run_demo(sets: int, epsilon: float, picture: Path, depth: bool) -> None:
     (model,) = Bundle.load(DEMO_BUNDLE).objects
     ros_args = private_graph("demo")
     node_args = ["-p", f"bundle:='{DEMO_BUNDLE}'", "-p", f"epsilon:={epsilon:.12f}", "-p", "simulated:=true"]
+    node_args += ["-p", f"depth:={DEPTH_TOPIC}"] * depth
     with ros_context(ros_args), ExitStack() as stack:
         referee = Referee(model.bop_id)
         start = partial(started, ros_args)

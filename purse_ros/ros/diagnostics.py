@@ -9,6 +9,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from std_msgs.msg import Header
 
 from purse_ros.conformal.online import MAX_GROWTH
+from purse_ros.ros.depth_input import DepthInput
 from purse_ros.ros.label_input import LabelInput
 from purse_ros.ros.lifecycle import ManagedNode
 from purse_ros.ros.topics import advertise, every
@@ -61,6 +62,7 @@ class Health:
         seconds, received, published = (b - a for a, b in zip(self._counts[0], self._counts[-1], strict=True))
         return {
             "camera": self._camera(received / seconds),
+            **({"depth": self._depth(self._worker.depth)} if self._worker.depth else {}),
             "inference": self._inference(published / seconds),
             "calibration": self._calibration(),
             "drift": self._drift(),
@@ -80,11 +82,15 @@ class Health:
         }
         if silence := camera.silence(_RECENT_SECONDS):
             return ERROR, silence, values
-        if error := self._recent_error("image", "camera info"):
+        if error := self._recent_error("image", "camera info", "depth"):
             return ERROR if self._worker.failing else WARN, error, values
         if self._worker.stale:
             return ERROR, self._worker.stale, values
         return OK, "frames are arriving" if camera.received else "waiting for frames", values
+
+    def _depth(self, depth: DepthInput) -> Report:
+        fault, values = self._worker.depth_fault, {"topic": depth.topic, "received": depth.received}
+        return (WARN, f"going by colour alone: {fault}", values) if fault else (OK, "no fault", values)
 
     def _inference(self, rate: float) -> Report:
         worker, stages = self._worker, ("network", "sets", "outputs")

@@ -82,7 +82,9 @@ def _caption(estimate: Estimate) -> str:
         return f"{estimate.name}: {'empty' if estimate.empty else 'no sample'}"
     if not estimate.is_informative:
         return f"{estimate.name}: too wide to use"
-    size = f"{math.degrees(estimate.bounds.rotation):.0f} deg {estimate.bounds.translation * 1000:.0f} mm"
+    size = (
+        f"{math.degrees(estimate.bounds.rotation):.0f} deg {estimate.bounds.center_translation * 1000:.0f} mm"
+    )
     return f"{estimate.name} {size}{'' if estimate.guarantee.in_force else ', no promise'}"
 
 

@@ -18,7 +18,7 @@ class ExamplePlanner(Node):
     def __init__(self) -> None:
         super().__init__("example_planner")
         self._max_angle = math.radians(self.declare_parameter("max_degrees", 10.0).value)
-        self._max_distance = self.declare_parameter("max_distance", 0.02).value
+        self._max_distance = self.declare_parameter("max_distance", 0.01).value
         self._wall_depth = self.declare_parameter("wall_depth", 1.5).value
         # The clients have a group of their own, so that their answers arrive while a callback awaits them.
         group = ReentrantCallbackGroup()
@@ -44,10 +44,14 @@ class ExamplePlanner(Node):
             return purse.guarantee.reason
         about = {"object_name": purse.object_name, "header": header}
 
-        # Would a grasp planned on the estimate work for every pose in the set?
+        # Would a grasp of the object's centre, planned on the estimate, work for every pose in the set?
         close = await self._tolerance.call_async(
             CheckTolerance.Request(
-                **about, pose=purse.estimate, max_angle=self._max_angle, max_distance=self._max_distance
+                **about,
+                pose=purse.estimate,
+                point=purse.center,
+                max_angle=self._max_angle,
+                max_distance=self._max_distance,
             )
         )
         if objection := _doubt(close, "the grasp may miss"):

@@ -57,7 +57,7 @@ def read_purse(message: msg.Purse) -> Purse:
 
 
 def size_text(message: msg.Purse) -> str:
-    angle, distance = message.bounds.rotation, message.bounds.translation
+    angle, distance = message.bounds.rotation, message.bounds.center_translation
     return (
         f"within {np.degrees(angle):.0f} deg, {distance * 1000:.0f} mm"
         if is_informative(angle, distance)
@@ -98,6 +98,8 @@ def guarantee_message(guarantee: Guarantee) -> msg.Guarantee:
         coverage=float(np.nan if guarantee.coverage is None else guarantee.coverage),
         coverage_lower_limit=float(np.nan if lower_limit is None else lower_limit),
         calibration_frames=guarantee.frames,
+        used_depth=guarantee.used_depth,
+        depth_fault=guarantee.depth_fault,
     )
 
 
@@ -113,6 +115,7 @@ def purse_message(estimate: Estimate) -> msg.Purse:
         guarantee=guarantee_message(estimate.guarantee),
         confidence=float(estimate.confidence),
         unresolved=estimate.unresolved,
+        hidden_share=float(estimate.hidden_share),
         estimate=pose,
         bounds=_bounds_message(bounds, len(purse.symmetries) > 1, farthest),
         samples=samples,
@@ -124,6 +127,8 @@ def purse_message(estimate: Estimate) -> msg.Purse:
         cut_pose=cut_pose,
         cut_angle=float(cut.angle),
         cut_distance=float(cut.distance),
+        cut_across=float(cut.across),
+        center=_point(purse.center),
         hull=floats(estimate.model.hull),
     )
 
@@ -134,20 +139,22 @@ def failure_message(name: str, reason: str) -> msg.Purse:
         status=msg.Purse.FAILED,
         guarantee=msg.Guarantee(reason=reason, coverage=np.nan, coverage_lower_limit=np.nan),
         confidence=np.nan,
+        hidden_share=np.nan,
         estimate=pose_message(None),
         bounds=_bounds_message(None, False, [pose_message(None), pose_message(None)]),
     )
 
 
-def image_message(rgb: np.ndarray, header: Header) -> Image:
-    height, width = rgb.shape[:2]
+def image_message(pixels: np.ndarray, header: Header) -> Image:
+    """Of (H,W,3) uint8 RGB, or of (H,W) uint16 millimetres."""
+    height, width = pixels.shape[:2]
     return Image(
         header=header,
         height=height,
         width=width,
-        encoding="rgb8",
-        step=3 * width,
-        data=array("B", rgb.tobytes()),
+        encoding="rgb8" if pixels.ndim == 3 else "16UC1",
+        step=pixels.nbytes // height,
+        data=array("B", pixels.tobytes()),
     )
 
 
@@ -173,14 +180,20 @@ def _bounds_message(bounds: Bounds | None, modulo_symmetry: bool, witnesses: lis
     return msg.Bounds(
         rotation=float(bounds.rotation if bounds else np.inf),
         translation=float(bounds.translation if bounds else np.inf),
+        center_translation=float(bounds.center_translation if bounds else np.inf),
         modulo_symmetry=modulo_symmetry,
         rotation_attained=float(bounds.rotation_attained if bounds else 0),
         translation_attained=float(bounds.translation_attained if bounds else 0),
         rotation_witness=witnesses[0],
         translation_witness=witnesses[1],
-        box_min=Point(**dict(zip("xyz", low.tolist(), strict=True))),
-        box_max=Point(**dict(zip("xyz", high.tolist(), strict=True))),
+        box_min=_point(low),
+        box_max=_point(high),
     )
+
+
+def _point(place: np.ndarray) -> Point:
+    x, y, z = place.tolist()
+    return Point(x=x, y=y, z=z)
 
 
 def _pose_of(row: list[float]) -> PoseMessage:

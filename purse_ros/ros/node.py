@@ -9,6 +9,7 @@ from rclpy.duration import Duration
 from std_srvs.srv import Trigger
 
 from purse_ros.ros.camera_input import CameraInput
+from purse_ros.ros.depth_input import DepthInput
 from purse_ros.ros.diagnostics import Diagnostics, Health
 from purse_ros.ros.freshness import Freshness
 from purse_ros.ros.history import History
@@ -32,6 +33,7 @@ _ESTIMATOR_SETTINGS = (
     "samples",
     "simulated",
 )
+_DEPTH_SETTINGS = ("depth", "depth_info", "max_depth_gap", "simulated")
 _JUMP_BACK = JumpThreshold(min_forward=None, min_backward=Duration(nanoseconds=-1), on_clock_change=True)
 
 
@@ -57,7 +59,9 @@ class PurseNode(ManagedNode):
                 "no bundle was given. Set the parameter `bundle` to a calibrated bundle's folder."
             )
         estimator = Estimator.load(
-            **{name: settings[name] for name in _ESTIMATOR_SETTINGS}, delta=settings["delta"] or None
+            **{name: settings[name] for name in _ESTIMATOR_SETTINGS},
+            delta=settings["delta"] or None,
+            depth=bool(settings["depth"]),
         )
         log.info("Loading kernels. The first start after installing compiles them, in up to a minute.")
         estimator.warm_up()
@@ -93,14 +97,17 @@ class PurseNode(ManagedNode):
     def activate(self, undo: ExitStack) -> None:
         camera, estimator = CameraInput(self, self._settings["rectification"]), self._monitor.estimator
         undo.callback(self._history.clear)
-        worker = Worker(self, camera, self._monitor, self._history, self._outputs, self._freshness)
+        topic, info, gap, simulated = (self._settings[name] for name in _DEPTH_SETTINGS)
+        depth = DepthInput(self, topic, info, gap, self._transforms, simulated) if topic else None
+        worker = Worker(self, camera, self._monitor, self._history, self._outputs, self._freshness, depth)
         undo.callback(worker.stop)
         self._diagnostics.health = Health(worker, self._monitor, self._label_input)
         undo.callback(setattr, self._diagnostics, "health", None)
         self._settings.warn_of_unused()
         self.get_logger().info(
             f"Looking for {', '.join(estimator.guarantees)} in the {'rectified' if camera.rectified else 'raw'} "
-            f"images on {camera.images.topic}, at epsilon {estimator.rule.epsilon}, "
+            f"images on {camera.images.topic}{f' and the depth on {depth.topic}' if depth else ''}, "
+            f"at epsilon {estimator.rule.epsilon}, "
             f"on {estimator.pipeline.engine.device} in {estimator.pipeline.precision}."
         )
 

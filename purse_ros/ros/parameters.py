@@ -34,11 +34,14 @@ PARAMETERS: dict[str, tuple[Any, tuple[Any, Any] | None, str]] = {
     "max_age": (2.0, (0.0, 86_400.0), "Seconds after its stamp at which a frame is stale."),
     "history": (100, (1, 10_000), "Frames that are kept to answer queries by stamp."),
     "rectification": ("auto", None, "raw, rectified, or auto to go by the image topic's name."),
+    "depth": ("", None, "The topic of the depth images. Empty goes by colour alone."),
+    "depth_info": ("", None, "Their camera info topic. Empty is camera_info beside them."),
+    "max_depth_gap": (0.02, (0.0, 10.0), "Seconds between a picture's stamp and its depth image's, at most."),
     "false_alarms_per_hour": (1e-4, (0.0, 1.0), "The drift alarm's rate with no drift. Zero turns it off."),
     "publish_tf": (True, None, "Broadcast each object's estimate on TF."),
     "autostart": (True, None, "Configure and activate at start-up, with no lifecycle manager."),
 }
-_COMMON_NAMES = {"device", "threads", "autostart", "publish_tf"}
+_COMMON_NAMES = {"depth", "device", "threads", "autostart", "publish_tf"}
 _LIVE = ("epsilon", "delta")
 _RECTIFICATIONS = ("auto", "raw", "rectified")
 

@@ -10,20 +10,22 @@ from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header, String
 
 from purse_ros.datasets.bags.replay_metadata import METADATA_TOPIC, truth_topic, write_metadata
-from purse_ros.datasets.bags.writer import FRAME_ID, stamped
+from purse_ros.datasets.bags.writer import DEPTH_TOPIC, FRAME_ID, stamped
 from purse_ros.datasets.frame import Frame
 from purse_ros.datasets.message_codec import nanoseconds
+from purse_ros.depth_images import as_millimetres
 from purse_ros.ros.messages import camera_message, image_message, pose_messages
 
 _DISCOVERY_SECONDS = 0.5  # A subscriber learns of a publisher a little after the publisher learns of it.
 
 
 class Replay(Node):
-    """Publishes `image` and `camera_info`, and each object's labels on `truth/obj_<BOP id>`, all with one stamp."""
+    """Publishes `image`, `camera_info`, `depth/image` and the labels on `truth/obj_<BOP id>`, all with one stamp."""
 
     def __init__(self, bop_ids: Iterable[int], simulated: bool = False) -> None:
         super().__init__("purse_replay")
         self._images = self.create_publisher(Image, "image", 5)
+        self._depths = self.create_publisher(Image, DEPTH_TOPIC, 5)
         self._infos = self.create_publisher(CameraInfo, "camera_info", 5)
         self._truths = {
             number: self.create_publisher(PoseArray, truth_topic(number), 100) for number in bop_ids
@@ -55,4 +57,6 @@ class Replay(Node):
                 publisher.publish(PoseArray(header=header, poses=pose_messages(frame.poses_of(number))))
         self._metadata.publish(String(data=write_metadata(frame, nanoseconds(header.stamp), self._simulated)))
         self._infos.publish(camera_message(frame.camera, header))
+        if frame.depth is not None:
+            self._depths.publish(image_message(as_millimetres(frame.depth), header))
         self._images.publish(image_message(frame.rgb, header))

@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from geometry_msgs.msg import Pose as PoseMessage
 from rclpy.qos import QoSProfile
 from std_msgs.msg import Header
 
@@ -131,17 +132,25 @@ def _membership(request: CheckMembership.Request, response: Any) -> Answerer:
 
 def _tolerance(request: CheckTolerance.Request, response: Any) -> Answerer:
     pose = messages.read_poses([request.pose]).at(0)
+    axes, point = messages.read_poses([PoseMessage(position=request.point, orientation=request.axes)]).at(0)
+    if request.max_offsets:
+        _check_count("max_offsets", request.max_offsets, 3, 3)
+    limits = {"point": point, "axes": axes, "max_offsets": request.max_offsets or [np.inf] * 3}
 
     def answer(estimates: dict[int, Estimate], camera: Pose) -> None:
         grasp = camera.inverse() @ pose
         poses = {number: each.pose for number, each in estimates.items() if each.pose}
         nearest = min(
             poses,
-            key=lambda each: np.linalg.norm(poses[each].translation - grasp.translation),
+            key=lambda each: np.linalg.norm(grasp.moves_to(poses[each], estimates[each].center)),
             default=min(estimates),
         )
         response.instances = [nearest]
-        _give(estimates[nearest].within(*grasp, request.max_angle, request.max_distance), camera, response)
+        _give(
+            estimates[nearest].within(*grasp, request.max_angle, request.max_distance, **limits),
+            camera,
+            response,
+        )
 
     return answer
 

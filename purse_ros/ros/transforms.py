@@ -35,7 +35,7 @@ class Transforms:
             return Pose.identity()
         if not HAS_TF:
             raise Unanswerable(
-                Status.WRONG_FRAME_ID, f"tf2_ros is not installed, so use the frame {image.frame_id!r}."
+                Status.WRONG_FRAME_ID, f"tf2_ros is not installed, so only {image.frame_id!r} is known."
             )
         try:
             time = Time(nanoseconds=max(nanoseconds(image.stamp), 1))  # To TF, zero would mean the latest.

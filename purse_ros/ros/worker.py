@@ -16,6 +16,7 @@ from purse_ros.frames import decode_camera, decode_image
 from purse_ros.geometry import Camera
 from purse_ros.perception.observation import Observation
 from purse_ros.ros.camera_input import CameraInput, Capture
+from purse_ros.ros.depth_input import DepthInput
 from purse_ros.ros.freshness import Freshness
 from purse_ros.ros.history import History, Result
 from purse_ros.ros.messages import failure_message, purse_message
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from purse_ros.monitor import Monitor
     from purse_ros.monitor.monitor import PendingFrame
 
-STAGES = ("waiting", "image", "camera info", "network", "sets", "outputs", "total")
+STAGES = ("waiting", "image", "camera info", "depth", "network", "sets", "outputs", "total")
 
 
 class Worker:
@@ -38,6 +39,7 @@ class Worker:
         history: History,
         outputs: Outputs,
         freshness: Freshness,
+        depth: DepthInput | None,
     ) -> None:
         self._node, self.input, self._monitor, self._history, self._outputs = (
             node,
@@ -46,7 +48,8 @@ class Worker:
             history,
             outputs,
         )
-        self._freshness = freshness
+        self._freshness, self.depth = freshness, depth
+        self.depth_fault = ""  # why the last frame, or a set in it, went by colour alone
         self.camera: Camera | None = None
         self.stale = ""  # why the last frame was already stale as it was published
         self.void_reason = ""  # of any set in the last frame
@@ -123,11 +126,15 @@ class Worker:
                 rgb = decode_image(capture.image)
             with self._stage("camera info"):
                 camera = self._camera_of(capture, rgb)
+            depth: tuple = ()
+            if self.depth:
+                with self._stage("depth"):
+                    depth = self.depth.paired_with(capture.image.header, camera)
         except Exception as error:
             return partial(self._refuse, capture, error)
         try:
             with self._stage("network"):
-                observation = Observation(rgb, camera)
+                observation = Observation(rgb, camera, *depth)
                 pending = self._monitor.begin(observation, self._monitor.estimator.pipeline(observation))
         except Exception as error:
             return partial(self._fail, capture, rgb, camera, error)
@@ -167,6 +174,13 @@ class Worker:
             self.seconds["total"].append(time.monotonic() - capture.received)
             self.published += 1
         self.void_reason = max((each.guarantee.void_reason for each in estimates), default="")
+        if self.depth:
+            faults = [pending.observation.depth_fault, *(each.guarantee.depth_fault for each in estimates)]
+            self.depth_fault = next(filter(None, faults), "")
+            if self.depth_fault:
+                self._node.get_logger().warning(
+                    f"Going by colour alone: {self.depth_fault}.", throttle_duration_sec=60.0
+                )
         if (
             reason := monitor.estimator.void_reason(camera)
             or monitor.void_reason

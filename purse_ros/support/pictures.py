@@ -29,12 +29,17 @@ def check_picture_size(file: Path | BinaryIO) -> None:
 
 def read_picture(path: Path, flags: int = cv2.IMREAD_COLOR) -> np.ndarray | None:
     """As RGB, or `None` if it is truncated or is no picture."""
+    bgr = read_samples(path, flags)
+    return None if bgr is None else cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+
+
+def read_samples(path: Path, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray | None:
+    """As OpenCV reads them, or `None`."""
     try:
         check_picture_size(path)
     except OSError:
         return None
-    bgr = cv2.imread(str(path), flags)
-    return None if bgr is None else cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+    return cv2.imread(str(path), flags)
 
 
 def save_sheet(path: Path, panels: list[np.ndarray]) -> None:

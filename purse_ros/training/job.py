@@ -29,13 +29,13 @@ class TrainingJob:
     real: Path | None = None  # a BOP split to fine-tune on
     trained_frames: tuple[str, ...] = ()  # the digests of its frames, and of those that the first weights saw
     detector_steps: int = 0  # With any, the detector is made anew from the keypoint network.
-    up_axes: tuple[str, ...] = ()  # for each model; with none, +z is up
 
     def stage(self) -> Stage:
         photos = read_photos(self.backgrounds) if self.backgrounds else []
         pictures = photos + paintings(len(photos) // 5 if photos else 100, np.random.default_rng(self.seed))
         count = len(self.models)
-        return Stage(self.meshes[:count], self.meshes[count:], pictures, self.upright, self.up_axes)
+        up_axes = tuple(model.up_axis for model in self.models)
+        return Stage(self.meshes[:count], self.meshes[count:], pictures, self.upright, up_axes)
 
     def real_frames(self) -> RealFrames | None:
         return RealFrames(BopFolder(self.real), self.models, self.meshes) if self.real else None
@@ -48,7 +48,6 @@ class TrainingJob:
             "real": self.real and str(self.real),
             "trained_frames": self.trained_frames,
             "upright": self.upright,
-            "up_axes": self.up_axes,
             "steps": self.steps,
             "detector_steps": self.detector_steps,
             "matcher_steps": self.matcher_steps,
@@ -75,5 +74,4 @@ class TrainingJob:
                 job["real"] and Path(job["real"]),
                 tuple(job["trained_frames"]),
                 job.get("detector_steps", 0),  # Older runs store neither of these.
-                tuple(job.get("up_axes", ())),
             )

@@ -55,7 +55,9 @@ class Stage:
             pictures,
             upright,
         )
-        self._standing = [standing_rotation(axis) for axis in up_axes or [DEFAULT_UP_AXIS] * len(objects)]
+        self._standing = [
+            standing_rotation(axis or DEFAULT_UP_AXIS) for axis in up_axes or [""] * len(objects)
+        ]
         rng = np.random.default_rng(0)
         self._gadgets = [gadget(rng) for _ in range(400)]
         self._printed = [

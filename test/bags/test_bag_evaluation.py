@@ -93,7 +93,7 @@ def test_an_object_that_stands_still_counts_once_while_another_moves(estimator, 
         replace(estimator.bundle, objects=(model, replace(model, name="other", bop_id=2))), True
     )
     for step in range(3):
-        labels = (Label(1, pose), Label(2, pose @ rigid((0, 0, 20 * step))))
+        labels = (Label(1, pose), Label(2, pose @ rigid((0, 0, 60 * step))))
         recorder.predict(replace(easy_frame, rgb=easy_frame.rgb ^ step, labels=labels), estimator.pipeline)
     counted = [[each.counted for each in entry.sightings.values()] for entry in recorder.records.values()]
     assert counted == [[True, True], [False, True], [False, True]]
@@ -106,7 +106,7 @@ def test_splits_keep_stretches_or_bags_together(estimator, easy_frame, bags, tog
         replace(one, digest=str(n), location=FrameLocation(str(n * bags // 60), n, stamp=n))
         for n in range(60)
     ]
-    for calibration, held_out in random_splits(estimator.bundle, records, 5, np.random.default_rng(0)):
+    for calibration, held_out, _ in random_splits(estimator.bundle, records, 5, np.random.default_rng(0)):
         sizes = np.bincount([entry.location.position // together for entry in held_out])
         assert set(sizes.tolist()) <= {0, together}
         assert calibration.of("tugboat", "pose").rows == 60 - len(held_out)

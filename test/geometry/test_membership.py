@@ -41,7 +41,9 @@ def test_margins_follow_the_definition(kind, seed):
 def test_moving_the_origin_changes_no_margin(seed, shift):
     problem = make_problem("cut", seed)
     purse, cut, (rotations, translations) = problem.purse, problem.purse.cut, poses_near(problem, seed)
-    moved_cut = PoseCut(cut.rotation, cut.translation - cut.rotation @ shift, cut.angle, cut.distance, cut.across)
+    moved_cut = PoseCut(
+        cut.rotation, cut.translation - cut.rotation @ shift, cut.angle, cut.distance, cut.across
+    )
     moved = Purse(purse.points + shift, purse.centers, purse.shapes, CAMERA, cut=moved_cut)
     margins = moved.margins(rotations, translations - rotations @ shift)
     np.testing.assert_allclose(margins, purse.margins(rotations, translations), atol=1e-7)

@@ -92,7 +92,9 @@ def test_a_far_origin_costs_nothing_at_the_centre(symmetries):
     away[:3, 3] = 2.0, 0.3, -0.1
     moved = HOME[0], HOME[1] - HOME[0] @ away[:3, 3]
     near = discs(BOX, *HOME, 3, symmetries=symmetries)
-    far = Purse(BOX + away[:3, 3], near.centers, near.shapes, CAMERA, away @ near.symmetries @ np.linalg.inv(away))
+    far = Purse(
+        BOX + away[:3, 3], near.centers, near.shapes, CAMERA, away @ near.symmetries @ np.linalg.inv(away)
+    )
     wanted, found = near.bounds(*HOME), far.bounds(*moved)
     assert found.center_translation == pytest.approx(wanted.translation, rel=0.06)
     limits = 1.01 * wanted.rotation, 1.01 * wanted.translation

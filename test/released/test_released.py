@@ -73,7 +73,8 @@ def test_a_calibration_keeps_all_that_it_held(released, tmp_path):
     kept = [found.cameras, found.frames, found.drift_features, found.appearances, found.origins]
     assert kept == [stored[key] for key in ("cameras", "frames", "signs", "looks", "origins")]
     for score, rows in stored["distances"]["tugboat"].items():
-        np.testing.assert_array_equal(np.hstack(list(found.of("tugboat", score).values())), rows)
+        terms = [values for name, values in found.of("tugboat", score).items() if name != "across"]
+        np.testing.assert_array_equal(np.hstack(terms), rows)
 
 
 @pytest.mark.parametrize("name", ["trained", "adopted"])

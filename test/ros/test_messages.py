@@ -24,7 +24,7 @@ def test_a_message_read_back_gives_the_same_verdicts(estimator, pipeline, easy_f
     prediction = replace(
         prediction, unit_sets={score: replace(prediction.unit_sets[score], symmetries=symmetries)}
     )
-    ones = Terms(keypoints=np.ones(16), rotation=np.ones(1), translation=np.ones(1))
+    ones = Terms(keypoints=np.ones(16), rotation=np.ones(1), translation=np.ones(1), across=np.ones(1))
     guarantee = estimator.rule.guarantee(Terms(keypoints=np.ones((20, 4))))
     small, large = (
         conformalize(prediction, score, ones.times(level), guarantee, 200) for level in (2.0, 2.3)
@@ -66,7 +66,7 @@ def test_every_service_has_the_same_distinct_statuses_and_none_is_zero():
         }
 
     expected = codes(srv.CheckMembership)
-    assert sorted(expected.values()) == list(range(1, 13))
+    assert sorted(expected.values()) == list(range(1, 14))
     assert [codes(service) for service in (srv.CheckTolerance, srv.CheckClearance, srv.GetReach)] == [
         expected
     ] * 3
@@ -88,7 +88,7 @@ def test_the_parameter_file_states_the_nodes_defaults():
         (["left: {purse_node"], True),
         (["/right/purse_node", "left/purse_node"], True),
         (["/**", "/right/purse_node"], True),
-        (["planner"], True),
+        (["pose_estimator"], False),
         (["purse_node"], False),
         (["/*"], False),
         (["/left/purse_ros"], False),

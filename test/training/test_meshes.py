@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -137,7 +138,8 @@ def test_a_glb_keeps_its_frame_and_stands_on_its_y_axis_also_when_resumed(tmp_pa
     trimesh.creation.box((0.02, 0.1, 0.04)).export(tmp_path / "tower.glb")
     models, meshes, up_axes = read_objects([tmp_path / "tower.glb"], None, None, [], 8)
     np.testing.assert_allclose(meshes[0].bounds[1], (0.01, 0.05, 0.02), atol=1e-6)
-    TrainingJob(models, meshes, None, True, 1, 0, 0, NetworkSettings(), up_axes=up_axes).save(tmp_path)
+    models = (replace(models[0], up_axis=up_axes[0]),)
+    TrainingJob(models, meshes, None, True, 1, 0, 0, NetworkSettings()).save(tmp_path)
     stage, rng = TrainingJob.load(tmp_path).stage(), np.random.default_rng(0)
     scenes = [stage.arrange(0, [], 5, 1, rng) for _ in range(20)]
     assert np.median([scene.items[0].pose[:3, 1] @ scene.up for scene in scenes]) == pytest.approx(1)

@@ -4,11 +4,14 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from purse_ros.datasets.bags.depth import DepthStream
 from purse_ros.datasets.bags.index import POSES, BagIndex
 from purse_ros.datasets.bags.replay_metadata import with_metadata
 from purse_ros.datasets.bags.storage import Storage
@@ -48,6 +51,11 @@ class Bag:
                 self.index = index = BagIndex(storage, options, storage.topics_of(*POSES), bool(fixed_frame))
                 if fixed_frame:
                     self.scene_poses = follow(storage, index, resolve(storage, fixed_frame), options.max_gap)
+            self._depth = DepthStream(storage, index, options) if options.depth else None
+            if self._depth:
+                self.remarks.append(
+                    f"{self._depth.is_paired.sum()} frames have depth, from {self._depth.topic}."
+                )
             if options.span:
                 self.remarks.append("Only seconds {:g} to {:g} of it were read.".format(*options.span))
             self.bop_ids = sorted(self._truths)
@@ -110,6 +118,7 @@ class Bag:
     def _read(self, positions: list[int], windows: list[tuple[int, int]]) -> Iterator[Frame]:
         index, waiting = self.index, iter(positions)
         position = next(waiting, None)
+        depths = self._depth.read(positions, windows == [index.window]) if self._depth else repeat(None)
         for _, time, body in self._storage.messages([index.topic], windows):
             if position is None:
                 return
@@ -118,6 +127,7 @@ class Bag:
                     frame = self._frame(position, decode_image(body) if index.has_images else _NO_PICTURE)
                     if index.has_images:
                         frame.camera.check_size(frame.rgb)
+                    frame = replace(frame, depth=next(depths))
                 yield frame
                 position = next(waiting, None)
         if position is not None:

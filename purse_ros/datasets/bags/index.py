@@ -15,7 +15,7 @@ from purse_ros.datasets.bags.storage import Storage, listing
 from purse_ros.datasets.bags.transforms import TransformTree
 from purse_ros.datasets.message_codec import nanoseconds, xyz_xyzw
 from purse_ros.datasets.options import DatasetOptions
-from purse_ros.frames import decode_camera, is_depth, is_rectified
+from purse_ros.frames import decode_camera, is_depth, is_rectified, without_transport
 from purse_ros.geometry import Camera
 from purse_ros.support.progress import progress
 
@@ -51,7 +51,7 @@ class BagIndex:
         pictures = [options.image] if options.image else _picture_topics(storage)
         self.has_images = not scored or bool(pictures)
         self.topic = _choose_picture(storage, pictures) if self.has_images else self.answers
-        beside = _info_beside(storage, self.topic)
+        beside = info_beside(storage, self.topic)
         self.info = storage.choose((INFO,), options.camera_info or beside or "", "--camera-info")
         start, stop = (storage.start + int(seconds * 1e9) for seconds in options.span or (0, 0))
         self.window = (start, stop) if options.span else (0, 2**63 - 1)
@@ -66,7 +66,14 @@ class BagIndex:
         metadata = [
             topic for topic in storage.topics_of("std_msgs/msg/String") if topic.endswith(METADATA_TOPIC)
         ]
-        topics = {self.topic, self.info, self.answers, *pose_topics, *metadata, *storage.topics_of(*_TF * tf)}
+        topics = {
+            self.topic,
+            self.info,
+            self.answers,
+            *pose_topics,
+            *metadata,
+            *storage.topics_of(*_TF * (tf or options.depth)),
+        }
 
         frames, count, first = array("q"), 0, ""
         for topic, time, body in progress(
@@ -92,6 +99,11 @@ class BagIndex:
         self.frame_id = options.camera_frame.lstrip("/") or self._frame_id(
             bool(options.camera_info or beside)
         )
+
+    @property
+    def frame_ids(self) -> set[str]:
+        """The camera's frame, as the images and as the user name it."""
+        return {self.frame_id, *self._frame_ids[self.topic]}
 
     def camera(self, position: int) -> Camera:
         """The latest that was stamped no later than the frame, or else the first."""
@@ -160,9 +172,9 @@ def _choose_picture(storage: Storage, pictures: list[str]) -> str:
     return storage.choose(IMAGES, min(pictures, default=""), "--image")
 
 
-def _info_beside(storage: Storage, topic: str) -> str | None:
+def info_beside(storage: Storage, topic: str) -> str | None:
     """By ROS's naming, or by that of the RealSense Viewer's recordings."""
-    namespace = topic.removesuffix("/compressed").rpartition("/")[0]
+    namespace = without_transport(topic).rpartition("/")[0]
     viewers = namespace.removesuffix("/image") + "/info/camera_info"
     return storage.find(f"{namespace}/camera_info") or storage.find(viewers)
 

@@ -6,16 +6,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
 from purse_ros.datasets.bags.replay_metadata import METADATA_TOPIC, truth_topic, write_metadata
 from purse_ros.datasets.frame import Frame
 from purse_ros.datasets.labels_file import labels_path
+from purse_ros.depth_images import as_millimetres
 from purse_ros.geometry import Camera, Pose
 from purse_ros.support.files import check_writable
 
-FRAME_ID = "camera_optical_frame"
+FRAME_ID, FIXED_FRAME = "camera_optical_frame", "world"
+DEPTH_TOPIC = "depth/image"
 STILLS_RATE = 5.0  # Hz
 TYPES = get_typestore(Stores.ROS2_JAZZY)
 
@@ -71,8 +74,19 @@ def frame_messages(frame: Frame, stamp: int, bop_ids: list[int], simulated: bool
         if frame.knows(bop_id)
     }
     image = message("sensor_msgs/Image", head, height, width, "rgb8", 0, 3 * width, frame.rgb.ravel())
+    extras = {}
+    if frame.depth is not None:
+        steps = as_millimetres(frame.depth)
+        layout = *steps.shape, "16UC1", 0, 2 * steps.shape[1]
+        extras[DEPTH_TOPIC] = message("sensor_msgs/Image", head, *layout, steps.ravel().view(np.uint8))
+    if frame.camera_pose is not None:
+        row = Pose.from_matrix(frame.camera_pose).as_xyz_xyzw().tolist()
+        parts = message("geometry_msgs/Vector3", *row[:3]), message("geometry_msgs/Quaternion", *row[3:])
+        link = header(stamp, FIXED_FRAME), FRAME_ID, message("geometry_msgs/Transform", *parts)
+        extras["tf"] = message("tf2_msgs/TFMessage", [message("geometry_msgs/TransformStamped", *link)])
     return {
         **truths,
+        **extras,
         METADATA_TOPIC: message("std_msgs/String", write_metadata(frame, stamp, simulated)),
         "camera_info": _camera_info(frame.camera, head),
         "image_rect" if frame.camera.is_stereo else "image": image,

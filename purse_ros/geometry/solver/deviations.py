@@ -70,7 +70,9 @@ class Shift:
         self._axes = self._body.sight_axes(self._search.member)
 
         def good_enough() -> float:
-            return max((1 + tolerance) * self._attained - self._defect, (1 + 0.8 * tolerance) * self._attained)
+            return max(
+                (1 + tolerance) * self._attained - self._defect, (1 + 0.8 * tolerance) * self._attained
+            )
 
         def reach(direction: Array, enough: float = -math.inf, share: float = 0.2) -> float:
             relative = _REACH_SHARE * tolerance
