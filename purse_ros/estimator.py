@@ -105,7 +105,9 @@ class Estimator:
 
         def estimate(prediction: Prediction) -> Estimate:
             promise = self.promise(prediction)
-            thresholds = promise.thresholds.times(growth[prediction.model.name] if growth else 1)
+            thresholds = prediction.thresholds(self.rule.score, promise).times(
+                growth[prediction.model.name] if growth else 1
+            )
             guarantee = promise.guarantee.voided(
                 promise.calibration.void_reason(camera, self._simulated)
                 or prediction.void_reason(promise.limits)

@@ -7,7 +7,7 @@ from itertools import islice
 import cv2
 import numpy as np
 import pytest
-from hard_scenes import hidden, silhouette, with_holes
+from hard_scenes import hidden, silhouette, smeared, with_holes
 
 from purse_ros.cli import main
 from purse_ros.conformal.calibration_files import calibration_file
@@ -111,6 +111,18 @@ def test_depth_that_slips_aside_is_borne_and_then_named(rgbd, easy_depth_frame, 
     assert all(holds(each, frame) for each in sets)
     assert sets[0].guarantee.used_depth
     assert all("out of register" in each.guarantee.depth_fault for each in sets[-2:])
+
+
+@pytest.mark.parametrize("length", [5, 8])
+def test_a_smear_too_slight_to_void_the_promise_widens_the_sets(rgbd, depth_frames, length):
+    outcomes = [
+        (each.guarantee.in_force, holds(each, frame))
+        for frame in depth_frames[:16]
+        for depth in (None, frame.depth)
+        for each in rgbd(smeared(frame.rgb, length, RNG.uniform(0, 7)), frame.camera, depth=depth)
+    ]
+    assert outcomes.count((True, True)) >= 18
+    assert outcomes.count((True, False)) <= 4
 
 
 def test_holes_and_what_hides_the_object_widen_its_set(rgbd, easy_depth_frame):

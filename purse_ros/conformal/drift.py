@@ -21,7 +21,13 @@ _SLIP_FAULT = (
 )
 _USUAL_SLIPS, _SLIP_MARGIN = 0.05, 1.25  # a share at either end; a factor on the 98th percentile
 _SHARP_SMEAR = 0.95  # a sharp camera's median, for a calibration that did not measure it
-_SMEAR_MARGIN = 0.6  # over the median. Coverage starts to fall there, at about 10 pixels of motion.
+_SMEAR_MARGIN = (
+    0.6  # over the median. That is about 10 pixels of motion, up to which wider sets make up for it.
+)
+_USUAL_SMEARS, _PIXELS_OF_SMEAR = (
+    0.9,
+    3.0,
+)  # a quantile; and half the motion, with a margin, for each unit of width
 _DARKNESS_MARGIN = math.log(4)  # over the darkest frame. Down to there, brightening makes up for it.
 
 _STAKES = (0.5, 0.9)  # the shares of their wealth that bets put on the next view's being unusual
@@ -44,6 +50,9 @@ class FeatureLimits:
         }
         median, high = np.quantile(values("smear") or [_SHARP_SMEAR], [0.5, 0.97])
         self._limits["smear"] = max(median + _SMEAR_MARGIN, high)
+        self._usual_smear = (
+            float(np.quantile(values("smear"), _USUAL_SMEARS)) if values("smear") else math.inf
+        )
 
         # A wrong depth scale costs all coverage long before it passes the picture's own rare errors.
         self._largest_slip = math.inf
@@ -51,6 +60,10 @@ class FeatureLimits:
             low, high = np.quantile(slips, [_USUAL_SLIPS, 1 - _USUAL_SLIPS])
             self._limits |= {"depth_farther": high, "depth_nearer": -low}
             self._largest_slip = _SLIP_MARGIN * float(np.quantile(np.abs(slips), 0.98))
+
+    def blur_pixels(self, smear: float) -> float:
+        """How much farther than in the calibration's frames a moving camera may have displaced the object."""
+        return _PIXELS_OF_SMEAR * max(0.0, math.exp(smear) - math.exp(self._usual_smear))
 
     def exceeded(self, features: Mapping[str, float]) -> dict[str, bool]:
         return {feature: bool(value > self._limits[feature]) for feature, value in features.items()}

@@ -151,7 +151,7 @@ class Judge(NamedTuple):
         distances, sets = sighting.distances[self.score], list[Any](sighting.predictions)
         if self.promise is None:
             return distances.worst
-        thresholds = [self.promise.by(each.depth.used).thresholds for each in sets]
+        thresholds = [each.thresholds(self.score, self.promise.by(each.depth.used)) for each in sets]
         return distances.ratio_to(Terms.stack(thresholds))
 
     def estimates(self, sighting: Sighting) -> list[Estimate]:
@@ -159,7 +159,10 @@ class Judge(NamedTuple):
         if self.promise is None:  # A copy, since a set keeps what its queries work out.
             return [replace(each, purse=copy.copy(each.purse)) for each in sets]
         pairs = ((each, self.promise.by(each.depth.used)) for each in sets)
-        return [conformalize(each, self.score, own.thresholds, own.guarantee, 100) for each, own in pairs]
+        return [
+            conformalize(each, self.score, each.thresholds(self.score, own), own.guarantee, 100)
+            for each, own in pairs
+        ]
 
 
 def random_splits(

@@ -18,6 +18,11 @@ def picture_features(rgb: np.ndarray) -> dict[str, float]:
     return {"darkness": float(-np.log1p(light)), "grey": float((sparse[..., 1:] == sparse[..., :1]).all())}
 
 
+def window_scale(pixels: np.ndarray) -> float:
+    """About how much `smear` shrinks the object at these pixels (K,2)."""
+    return min(1.0, _LARGEST_WINDOW / (np.ptp(pixels, axis=0).max() + 2 * _FAR))
+
+
 def smear(rgb: np.ndarray, pixels: np.ndarray) -> float:
     """How soft the edges among these pixels (K,2) are, in their softest direction: about log(width of the blur).
 

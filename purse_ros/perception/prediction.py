@@ -7,11 +7,12 @@ import numpy as np
 from scipy.special import expit, logit
 
 from purse_ros.conformal.drift import FeatureLimits, feature_key
-from purse_ros.conformal.scores import UnitSet
+from purse_ros.conformal.promise import Promise
+from purse_ros.conformal.scores import Terms, UnitSet
 from purse_ros.geometry import Pose
 from purse_ros.geometry.camera import project
 from purse_ros.objects.model import ObjectModel
-from purse_ros.perception.features import smear
+from purse_ros.perception.features import smear, window_scale
 from purse_ros.perception.hypothesis import DepthOutcome, Hypothesis
 from purse_ros.perception.observation import Observation
 from purse_ros.perception.pose_score import pose_regions
@@ -29,6 +30,15 @@ class Prediction:
     features: dict[str, float]  # its drift features, and the picture's
     unresolved: int  # other places in the frame that look like this object, and have no prediction
     depth: DepthOutcome
+
+    def thresholds(self, score: str, promise: Promise) -> Terms:
+        """The promise's, and larger in a blurred frame, which may show the object anywhere along its smear."""
+        unit_set, pixels = self.unit_sets[score], promise.limits.blur_pixels(self.features["smear"])
+        if not (pixels and unit_set.cut):
+            return promise.thresholds
+        metres = pixels / window_scale(unit_set.keypoints.centers) * self.pose.apply(self.model.center)[2]
+        radius = min(unit_set.cut.across, unit_set.cut.distance) * promise.thresholds["across"].item()
+        return promise.thresholds.times(1 + metres / unit_set.camera_matrix[0, 0] / radius)
 
     def void_reason(self, limits: FeatureLimits | None) -> str:
         """Why this one instance gets no promise; empty if it does."""
