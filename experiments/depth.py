@@ -28,7 +28,7 @@ from purse_ros.training.simulator import simulate  # noqa: E402
 
 RNG, BUNDLE = np.random.default_rng(0), Bundle.load(ROOT / "models" / "lmo")
 NAMES, CAT = [model.name for model in BUNDLE.objects], BUNDLE.objects[2]
-COLOUR, RGBD = Pipeline(BUNDLE), Pipeline(BUNDLE, depth=NAMES)
+COLOUR, RGBD = Pipeline(BUNDLE), Pipeline(BUNDLE, depth_objects=NAMES)
 CHANGES = {
     "As recorded": lambda frame: frame,
     "40% hidden": lambda frame: hidden(frame, CAT, 0.4, RNG),

@@ -10,7 +10,7 @@ from numba import njit
 
 from purse_ros.frames import check_size, malformed
 from purse_ros.geometry import Camera, Pose
-from purse_ros.support.pictures import MAX_PIXELS
+from purse_ros.support.pictures import MAX_DEPTH_PIXELS
 
 MAX_DEPTH_GAP = 0.02
 """Seconds between a picture's stamp and its depth image's, by default: over half a frame at 30 Hz."""
@@ -27,7 +27,7 @@ def decode_depth(image: Any) -> np.ndarray:
     if hasattr(image, "format"):
         return known_depth(_decompress(image))
     kind, metres = _encoding(image.encoding)
-    check_size(image.width, image.height, image.encoding)
+    check_size(image.width, image.height, image.encoding, MAX_DEPTH_PIXELS)
     samples = np.dtype((">" if image.is_bigendian else "<") + kind)
     data, used = np.frombuffer(image.data, np.uint8), image.width * samples.itemsize
     if image.step < used or len(data) != image.height * image.step:
@@ -117,7 +117,7 @@ def _decompress(image: Any) -> np.ndarray:
     except (OSError, SyntaxError, struct.error, PIL.Image.DecompressionBombError) as error:
         raise ValueError(
             f"{len(data)} bytes of {image.format!r} are not a whole 16-bit PNG or RVL image within the limit of "
-            f"{MAX_PIXELS:,} pixels. Publish compressedDepth, or the raw image."
+            f"{MAX_DEPTH_PIXELS:,} pixels. Publish compressedDepth, or the raw image."
         ) from error
     if kind == "u2":
         return np.multiply(steps, metres, dtype=np.float32)
@@ -128,7 +128,7 @@ def _decompress(image: Any) -> np.ndarray:
 
 def _read_png(payload: bytes) -> np.ndarray:
     with PIL.Image.open(io.BytesIO(payload), formats=("PNG",)) as picture:
-        check_size(*picture.size, "depth")
+        check_size(*picture.size, "depth", MAX_DEPTH_PIXELS)
         if not picture.mode.startswith("I"):
             raise OSError("it has 8 bits")
         return np.array(picture)
@@ -136,7 +136,7 @@ def _read_png(payload: bytes) -> np.ndarray:
 
 def _read_rvl(payload: bytes) -> np.ndarray:
     width, height = struct.unpack_from("<II", payload)
-    check_size(width, height, "depth")
+    check_size(width, height, "depth", MAX_DEPTH_PIXELS)
     steps = np.zeros(height * width, np.uint16)
     if not _unpack_rvl(np.frombuffer(payload, "<u4", (len(payload) - 8) // 4, 8), steps):
         raise OSError("it is cut short")

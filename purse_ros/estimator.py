@@ -34,8 +34,15 @@ def conformalize(
     samples = purse.sample(sample_count, np.random.default_rng(0))
     depth = prediction.depth
     guarantee = replace(guarantee, used_depth=depth.used, depth_fault=depth.fault)
-    facts = prediction.confidence, samples, prediction.unresolved
-    estimate = Estimate(prediction.model, purse, guarantee, *facts, hidden_share=depth.hidden_share)
+    estimate = Estimate(
+        prediction.model,
+        purse,
+        guarantee,
+        prediction.confidence,
+        samples,
+        prediction.unresolved,
+        hidden_share=depth.hidden_share,
+    )
 
     # Certify the worst case around a central member. With no member, try to prove that there is none.
     pose = central_member(purse, prediction.pose, samples)
@@ -55,7 +62,7 @@ class Estimator:
         simulated: bool,
         colour: Calibration | None = None,
     ) -> None:
-        """`colour` stands beside a calibration with depth."""
+        """Where `calibration` was made with depth, `colour` is the one without, for instances whose depth fails."""
         self.pipeline, self.bundle, self.calibration = pipeline, pipeline.bundle, calibration
         self._samples, self._simulated, self._colour = samples, simulated, colour
         self._set_rule(rule)
@@ -85,7 +92,7 @@ class Estimator:
         loaded = Bundle.load(folder)
         calibration = Calibration.load(folder, loaded.fingerprint, precisions(device, precision), depth)
         colour = Calibration.load(folder, loaded.fingerprint, [calibration.precision]) if depth else None
-        with_depth = calibration.distances if depth else ()
+        with_depth = list(calibration.distances) if depth else []  # the objects that it has
         pipeline = Pipeline(loaded, device, calibration.precision, threads, [rule.score], with_depth)
         estimator = cls(pipeline, calibration, rule, samples, simulated, colour)
         check_probe(pipeline, calibration.probe)

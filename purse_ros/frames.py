@@ -172,11 +172,9 @@ def _check_encoding(encoding: str) -> None:
         raise ValueError(f"the encoding {encoding[:40]!r} is not supported. Publish rgb8, bgr8 or mono8.")
 
 
-def check_size(width: int, height: int, encoding: str) -> None:
-    if not 0 < height * width <= MAX_PIXELS:
-        raise ValueError(
-            f"a {encoding} image cannot be {width}×{height}; the limit is {MAX_PIXELS:,} pixels."
-        )
+def check_size(width: int, height: int, encoding: str, limit: int = MAX_PIXELS) -> None:
+    if not 0 < height * width <= limit:
+        raise ValueError(f"a {encoding} image cannot be {width}×{height}; the limit is {limit:,} pixels.")
 
 
 def malformed(image: Any) -> ValueError:

@@ -7,7 +7,7 @@ from itertools import islice
 import cv2
 import numpy as np
 import pytest
-from hard_scenes import hidden, silhouette, smeared, with_holes
+from hard_scenes import hidden, silhouette, smeared, stage, with_holes
 
 from purse_ros.cli import main
 from purse_ros.conformal.calibration_files import calibration_file
@@ -123,6 +123,22 @@ def test_a_smear_too_slight_to_void_the_promise_widens_the_sets(rgbd, depth_fram
     ]
     assert outcomes.count((True, True)) >= 18
     assert outcomes.count((True, False)) <= 4
+
+
+def test_sets_grow_beyond_the_range_that_was_calibrated(rgbd):
+    simulator, outcomes = stage(1, depth=True), []
+    for _ in range(20):
+        frame = simulator.shoot(simulator.stage.arrange(0, [], 8.5, 1, RNG), 8.5, RNG, RNG)
+        outcomes += [holds(each, frame) for each in rgbd(frame.rgb, frame.camera, depth=frame.depth)]
+    assert outcomes.count(True) >= 17
+
+
+def test_a_gate_with_depth_fails_where_depth_never_served(depth_frames, tmp_path, capsys):
+    write_scene(
+        tmp_path, [replace(frame, depth=0 * frame.depth) for frame in depth_frames[:3]], simulated=True
+    )
+    assert main(["evaluate", "demo", str(tmp_path), "--depth", "--min-coverage", "0.1"]) == 3
+    assert "depth served only 0.0%" in capsys.readouterr().err
 
 
 def test_holes_and_what_hides_the_object_widen_its_set(rgbd, easy_depth_frame):

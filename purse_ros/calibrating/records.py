@@ -82,7 +82,9 @@ class Recorder:
     def predict(self, frame: Frame, pipeline: Pipeline) -> None:
         def answer(shown: list[list[Label]]) -> tuple[list[Sighting], dict[str, float]]:
             found = list(
-                pipeline(Observation(frame.rgb, frame.camera, frame.depth if pipeline.depth else None))
+                pipeline(
+                    Observation(frame.rgb, frame.camera, frame.depth if pipeline.depth_objects else None)
+                )
             )
             pairs = zip(self._bundle.objects, shown, strict=True)
             return [self._predicted(*pair, found) for pair in pairs], drift_features(found)

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import sys
 
 VERBS = (
@@ -26,6 +27,8 @@ def main(argv: list[str] | None = None) -> int:
         verb = verbs.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(verb)
         verb.set_defaults(run=module.run)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # An ASCII locale has no ° or ×.
     args = parser.parse_args(argv)
     try:
         return args.run(args) or 0

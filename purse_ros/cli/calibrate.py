@@ -63,13 +63,12 @@ def run(args: argparse.Namespace) -> None:
         ]
 
     kinds = {each.depth for each in calibrations}
-    dropped = {each for kind in kinds for each in calibrated(folder, depth=kind)} - {
-        c.precision for c in calibrations
-    }
+    made = {(each.precision, each.depth) for each in calibrations}
+    dropped = {(each, kind) for kind in kinds for each in calibrated(folder, depth=kind)} - made
     for previous in replace_calibrations(folder, [each.save for each in calibrations], kinds):
         print(f"Kept the calibration that was there as {previous}.")
-    for precision in dropped:
-        print(f"The bundle no longer runs in {precision}.")
+    for precision, depth in sorted(dropped):
+        print(f"The bundle no longer runs in {precision}{' with depth' * depth}.")
     for calibration in calibrations:
         print(
             f"Wrote {calibration_file(folder, calibration.precision, calibration.depth)} from "

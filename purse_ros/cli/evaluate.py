@@ -120,7 +120,7 @@ def run(args: argparse.Namespace) -> int:
         for model in progress(models, "sets", "object")
     }
     remarks = void_remarks(tallies.values()) + depth_remarks(names, records)
-    results = Results(bundle, runs, trials, rule, grasp, method + remarks, tallies, limits)
+    results = Results(bundle, runs, trials, rule, grasp, method + remarks, tallies, limits, args.depth)
     print(*remarks, "", format_figures(results.figures), sep="\n", flush=True)
 
     if args.json:

@@ -184,7 +184,7 @@ def _board(args: argparse.Namespace) -> "Board":
 def _find(
     args: argparse.Namespace, bundle: "Bundle", scene: "StillRecording", names: list[str]
 ) -> "dict[str, StillObject]":
-    from purse_ros.labelling.fitting import depth_bias, estimate_views, fit_views
+    from purse_ros.labelling.fitting import describe_depth, estimate_views, fit_views
     from purse_ros.labelling.marks import fit_marks, read_marks
     from purse_ros.support.progress import progress
 
@@ -205,11 +205,7 @@ def _find(
         )
         solutions = {name: fit_views(model, estimates[name]) for name, model in models.items()}
         for name in solutions if args.depth else ():
-            bias = 1000 * depth_bias(models[name], estimates[name], solutions[name].pose)
-            side = f"{abs(bias):.1f} mm {'behind' if bias > 0 else 'in front of'} its label"
-            print(
-                f"{name}: {'no view could use depth' if math.isnan(bias) else f'the depth puts it {side}'}."
-            )
+            print(f"{name}: {describe_depth(models[name], estimates[name], solutions[name].pose)}")
     method = "marked points" if args.marks else "a fit of the network's estimates"
     stated, found = dataset_options(args, bundle).label_error if args.label_error else None, {}
     for name, solution in solutions.items():

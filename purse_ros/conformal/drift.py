@@ -24,10 +24,8 @@ _SHARP_SMEAR = 0.95  # a sharp camera's median, for a calibration that did not m
 _SMEAR_MARGIN = (
     0.6  # over the median. That is about 10 pixels of motion, up to which wider sets make up for it.
 )
-_USUAL_SMEARS, _PIXELS_OF_SMEAR = (
-    0.9,
-    3.0,
-)  # a quantile; and half the motion, with a margin, for each unit of width
+_USUAL = 0.9  # the quantile of smears and of ranges beyond which sets are widened
+_PIXELS_OF_SMEAR = 3.0  # half the motion, with a margin, for each unit of the blur's width
 _DARKNESS_MARGIN = math.log(4)  # over the darkest frame. Down to there, brightening makes up for it.
 
 _STAKES = (0.5, 0.9)  # the shares of their wealth that bets put on the next view's being unusual
@@ -50,8 +48,9 @@ class FeatureLimits:
         }
         median, high = np.quantile(values("smear") or [_SHARP_SMEAR], [0.5, 0.97])
         self._limits["smear"] = max(median + _SMEAR_MARGIN, high)
-        self._usual_smear = (
-            float(np.quantile(values("smear"), _USUAL_SMEARS)) if values("smear") else math.inf
+        self._usual_smear, self._usual_range = (
+            float(np.quantile(values(feature), _USUAL)) if values(feature) else math.inf
+            for feature in ("smear", "depth_range")
         )
 
         # A wrong depth scale costs all coverage long before it passes the picture's own rare errors.
@@ -61,12 +60,20 @@ class FeatureLimits:
             self._limits |= {"depth_farther": high, "depth_nearer": -low}
             self._largest_slip = _SLIP_MARGIN * float(np.quantile(np.abs(slips), 0.98))
 
+    def range_growth(self, distance: float) -> float:
+        """A depth sensor's errors grow with the square of the distance, which no nearer frame can show."""
+        return max(1.0, distance / self._usual_range) ** 2
+
     def blur_pixels(self, smear: float) -> float:
         """How much farther than in the calibration's frames a moving camera may have displaced the object."""
         return _PIXELS_OF_SMEAR * max(0.0, math.exp(smear) - math.exp(self._usual_smear))
 
     def exceeded(self, features: Mapping[str, float]) -> dict[str, bool]:
-        return {feature: bool(value > self._limits[feature]) for feature, value in features.items()}
+        return {
+            feature: bool(features[feature] > self._limits[feature])
+            for feature in FEATURES
+            if feature in features
+        }
 
     def void_reason(self, features: Mapping[str, float]) -> str:
         """Why this one frame gets no promise; empty if it does. A doubtful frame keeps it, since its set widens."""

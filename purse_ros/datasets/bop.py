@@ -14,7 +14,7 @@ from purse_ros.depth_images import as_millimetres
 from purse_ros.geometry import Camera, Pose, nearest_rotation
 from purse_ros.geometry.camera import checked_camera_matrix
 from purse_ros.support.files import reading_json, write_json, write_whole
-from purse_ros.support.pictures import read_picture, read_samples
+from purse_ros.support.pictures import MAX_DEPTH_PIXELS, read_picture, read_samples
 
 _REMEDY = "Correct it, or copy it again from the data set."
 _CAMERAS = "scene_camera*.json"  # With several sensors, each has its own files, as in scene_camera_cam1.json.
@@ -130,7 +130,7 @@ def _pose_keys(pose: np.ndarray, ending: str) -> dict[str, list[float]]:
 
 
 def _read_depth(path: Path, scale: float) -> np.ndarray:
-    steps = read_samples(path)
+    steps = read_samples(path, cv2.IMREAD_UNCHANGED, MAX_DEPTH_PIXELS)
     if steps is None or steps.ndim != 2 or steps.dtype == np.uint8:
         raise ValueError(f"{path} is truncated, or is not a depth image of one 16-bit channel. {_REMEDY}")
     return steps.astype(np.float32) * np.float32(scale / 1000)

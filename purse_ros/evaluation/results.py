@@ -14,6 +14,7 @@ from purse_ros.support.files import write_json, write_whole
 
 FORMAT_VERSION = 1
 POOLED = "(all)"
+_LEAST_WITH_DEPTH = 0.5
 LEAST_IN_FORCE = 0.9  # of the sets, for figures to say anything of the promise
 
 
@@ -23,7 +24,7 @@ class Limits:
     answered: float | None = None
     bound: tuple[float, float] | None = None  # the median, in degrees and metres
 
-    def failures(self, name: str, figures: dict[str, float]) -> list[str]:
+    def failures(self, name: str, figures: dict[str, float], depth: bool = False) -> list[str]:
         """A limit fails on a figure that is unmeasured or rests on too few frames, and on sets that promise nothing."""
         degrees, metres = self.bound or (None, None)
         checks = [  # what, its value, its limit, whether that is the least, and the frames that it rests on
@@ -54,8 +55,12 @@ class Limits:
                 )
         if self != Limits() and figures["in_force"] < LEAST_IN_FORCE:
             failures.append(
-                f"{name}'s promise is in force for only {figures['in_force']:.0%} of its sets, "
+                f"{name}'s promise is in force for only {figures['in_force']:.1%} of its sets, "
                 f"and must be for {LEAST_IN_FORCE:.0%}"
+            )
+        if self != Limits() and depth and figures["used_depth"] < _LEAST_WITH_DEPTH:
+            failures.append(
+                f"depth served only {figures['used_depth']:.1%} of {name}'s sets; it must serve {_LEAST_WITH_DEPTH:.0%}"
             )
         return failures
 
@@ -70,6 +75,7 @@ class Results:
     method: list[str]  # sentences on how the figures came about
     tallies: dict[str, Tally]
     limits: Limits
+    depth: bool = False  # It was asked for.
 
     @property
     def recorded(self) -> bool:
@@ -83,7 +89,9 @@ class Results:
     @property
     def failures(self) -> list[str]:
         return [
-            failure for name in self.tallies for failure in self.limits.failures(name, self.figures[name])
+            failure
+            for name in self.tallies
+            for failure in self.limits.failures(name, self.figures[name], self.depth)
         ]
 
     def write_json(self, path: Path) -> None:

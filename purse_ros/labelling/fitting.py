@@ -1,5 +1,6 @@
 """An object's pose from the network's own estimates, in views that agree."""
 
+import statistics
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from purse_ros.geometry import Pose
 from purse_ros.geometry.symmetry import copies
 from purse_ros.labelling.multi_view import PointSightings, Solution, camera_centers, projection, solve
 from purse_ros.objects.model import ObjectModel
+from purse_ros.perception.hypothesis import NO_DEPTH, DepthOutcome
 from purse_ros.perception.observation import Observation
 from purse_ros.perception.pipeline import Pipeline
 
@@ -23,7 +25,7 @@ _MOVED_SHARE = 0.1  # of the diameter, across the line of sight
 class ViewEstimate(NamedTuple):
     pose: Pose  # in the scene's frame
     projection: np.ndarray  # (3,4), of the view that gave it
-    used_depth: bool = False
+    depth: DepthOutcome = NO_DEPTH
 
 
 def estimate_views(
@@ -31,11 +33,11 @@ def estimate_views(
 ) -> dict[str, list[ViewEstimate]]:
     """By object. Each view is a frame and the scene's pose in it."""
     found = {model.name: list[ViewEstimate]() for model in bundle.objects}
-    pipeline = Pipeline(bundle, device, depth=found.keys() if depth else ())
+    pipeline = Pipeline(bundle, device, depth_objects=found.keys() if depth else ())
     for frame, scene_pose in views:
         for seen in pipeline(Observation(frame.rgb, frame.camera, frame.depth)):
             found[seen.model.name].append(
-                ViewEstimate(scene_pose.inverse() @ seen.pose, projection(frame, scene_pose), seen.depth.used)
+                ViewEstimate(scene_pose.inverse() @ seen.pose, projection(frame, scene_pose), seen.depth)
             )
     return found
 
@@ -69,15 +71,18 @@ def fit_views(model: ObjectModel, found: list[ViewEstimate]) -> Solution:
     return solution
 
 
-def depth_bias(model: ObjectModel, found: list[ViewEstimate], pose: Pose) -> float:
-    """How much farther than the label the views with depth put the object, at the median. NaN if there are none."""
-    views = [each for each in found if each.used_depth]
+def describe_depth(model: ObjectModel, found: list[ViewEstimate], pose: Pose) -> str:
+    """How many views could use depth, why not the rest, and where it puts the object against the label."""
+    views, faults = [each for each in found if each.depth.used], [each.depth.fault for each in found]
+    text = f"{len(views)} of {len(found)} views could use depth."
+    text += f" In others, {statistics.mode(filter(None, faults))}." if any(faults) else ""
     if not views:
-        return np.nan
+        return text
     cameras = camera_centers(np.array([each.projection for each in views]))
     seen = Pose.stack(each.pose for each in views).apply(model.center)
     distances = np.linalg.norm([seen - cameras, pose.apply(model.center) - cameras], axis=-1)
-    return float(np.median(distances[0] - distances[1]))
+    bias = 1000 * np.median(distances[0] - distances[1])
+    return f"{text} At the median, the depth puts it {abs(bias):.1f} mm {'behind' if bias > 0 else 'before'} its label."
 
 
 def _check_still(model: ObjectModel, poses: Pose, projections: np.ndarray, pose: Pose) -> None:

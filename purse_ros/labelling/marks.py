@@ -21,6 +21,7 @@ from purse_ros.support.pictures import data_url
 _LEAST_POINTS, _MOST_MARKS = 4, 1000
 _FARTHEST_MARK = 0.01  # from where the fitted pose puts it, as a share of the focal length
 _VIEW_SIDE = 480
+_MOST_BYTES = 200_000  # of a marks file, which is some thousands of marks
 
 
 class Mark(NamedTuple):
@@ -32,7 +33,7 @@ class Mark(NamedTuple):
 
 def read_marks(path: Path, models: tuple[ObjectModel, ...]) -> dict[str, list[Mark]]:
     by_name = {model.name: model for model in models}
-    with reading_yaml(path, "See docs/labelling.md for its layout.") as content:
+    with reading_yaml(path, "See docs/labelling.md for its layout.", _MOST_BYTES) as content:
         if not (isinstance(content, dict) and content):
             raise ValueError("it must list points under each object's name")
         for name in set(map(str, content)).difference(by_name):

@@ -68,10 +68,10 @@ def checked_by_depth(
         if abs(scale - 1) > own.max_slide:
             rescaled = _align(hypothesis, surface, depth / np.float32(scale), matrix, own)
             if rescaled.evidence >= own.rescaled_evidence * found.known:
-                factor = float(f"{scale:.2g}")
+                factor = float(f"{scale:.{2 if 0.5 < scale < 2 else 1}g}")
                 return by_colour(
-                    f"the depth is {factor:g} times what the picture shows, so it is in the wrong unit. "
-                    "Give 16UC1 millimetres, or floats in metres"
+                    f"the depth is about {factor:g} times what the picture shows, so it is in the wrong unit. "
+                    "Give 16UC1 millimetres or floats in metres, or correct the depth_scale"
                 )
         return by_colour(_CONTRADICTED, contradicts=True)
 

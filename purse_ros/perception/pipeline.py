@@ -36,13 +36,13 @@ class Pipeline:
         precision: str | None = None,
         threads: int = 0,
         scores: Sequence[str] = (),
-        depth: Collection[str] = (),
+        depth_objects: Collection[str] = (),
     ) -> None:
-        """Predictions have a unit set for the default score, and for each of the `scores`.
+        """A prediction has the default score's set at threshold 1, its unit set, and that of each of the `scores`.
 
-        `depth` names the objects for which an observation's depth image is used.
+        An observation's depth image is used for the `depth_objects`.
         """
-        self.depth = frozenset(depth)
+        self.depth_objects = frozenset(depth_objects)
         self.bundle, self.settings, self.scores = (
             bundle,
             bundle.settings,
@@ -55,7 +55,7 @@ class Pipeline:
 
     def __call__(self, observation: Observation) -> Iterator[Prediction]:
         """The predictions as they are made: object by object, and each object's surest instance first."""
-        if observation.depth is not None and not self.depth:
+        if observation.depth is not None and not self.depth_objects:
             raise ValueError(
                 "a depth image needs the calibration that was made with depth. Load with depth=True."
             )
@@ -88,12 +88,13 @@ class Pipeline:
         # Look for further instances wherever those that were found leave signs of the object, while that finds some.
         new = kept
         for _ in range(search.further_searches):
-            further = refine(proposals.beside(_poses_by_object(kept, new)))
+            further = refine(proposals.beside(_poses_by_object(kept, of=new)))
             if not (new := settle(further, kept)):
                 break
             kept = self._ordered(kept + new)
         unresolved = {
-            model: proposals.unresolved(model, poses) for model, poses in _poses_by_object(kept, kept).items()
+            model: proposals.unresolved(model, poses)
+            for model, poses in _poses_by_object(kept, of=kept).items()
         }
 
         # Size each score's set from the heatmaps, the fit and the confidence.
@@ -107,29 +108,30 @@ class Pipeline:
         proposals: Proposals,
         refine: Callable[[list[Hypothesis]], list[Hypothesis]],
         observation: Observation,
-        rough: list[Hypothesis],
+        proposed: list[Hypothesis],
         kept: list[Hypothesis],
     ) -> list[Hypothesis]:
         """The final pose of each instance that is sure enough to publish, and is not among those `kept` already."""
-        rough = self._select(rough, kept, rough=True)
+        first = self._select(proposed, kept, rough=True)
 
-        # Where there is doubt, propose again from a crop that is framed on that pose.
-        doubtful = [each for each in rough if each.confidence < self.settings.search.sure]
+        # Where there is doubt, propose again from a crop that is framed on that pose. The pose is rounded
+        # first, so that every device takes the same crop.
+        doubtful = [each for each in first if each.confidence < self.settings.search.sure]
         second = refine(
             proposals.near([(each.model, self.refiner.rounded(each.model, each.pose)) for each in doubtful])
         )
 
         # Refine the better of the two once more.
-        final = refine(self._select(rough + second, kept, rough=True))
+        final = refine(self._select(first + second, kept, rough=True))
 
         # Depth, where there is some, refines each pose further or rejects it.
         checked = (self._with_depth(each, observation) for each in final)
         return self._select(list(filter(None, checked)), kept, rough=False)
 
     def _with_depth(self, hypothesis: Hypothesis, observation: Observation) -> Hypothesis | None:
-        if not self.depth:
+        if not self.depth_objects:
             return hypothesis
-        if hypothesis.model.name not in self.depth:
+        if hypothesis.model.name not in self.depth_objects:
             return hypothesis._replace(depth=DepthOutcome(fault="this object was not calibrated with depth"))
         if observation.ideal_depth is None:
             return hypothesis._replace(depth=DepthOutcome(fault=observation.depth_fault))
@@ -178,12 +180,12 @@ class Pipeline:
         list(self(blank))
         for part in (self.proposer, self.refiner):
             part.warm_up(self.prepare(blank))
-        if self.depth:
+        if self.depth_objects:
             warm_up_icp()
 
 
 def _poses_by_object(hypotheses: list[Hypothesis], of: list[Hypothesis]) -> dict[ObjectModel, list[Pose]]:
-    """For the objects that are among `of`."""
+    """The poses of the `hypotheses`, for each object that has one among `of`."""
     return {one.model: [each.pose for each in hypotheses if each.model is one.model] for one in of}
 
 

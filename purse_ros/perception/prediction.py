@@ -32,13 +32,18 @@ class Prediction:
     depth: DepthOutcome
 
     def thresholds(self, score: str, promise: Promise) -> Terms:
-        """The promise's, and larger in a blurred frame, which may show the object anywhere along its smear."""
+        """The promise's, and larger where the frame is more blurred or the depth farther than is usual."""
+        thresholds = promise.thresholds.times(
+            promise.limits.range_growth(self.features.get("depth_range", 0.0))
+        )
+
+        # A moving camera may show the object anywhere along its smear.
         unit_set, pixels = self.unit_sets[score], promise.limits.blur_pixels(self.features["smear"])
         if not (pixels and unit_set.cut):
-            return promise.thresholds
+            return thresholds
         metres = pixels / window_scale(unit_set.keypoints.centers) * self.pose.apply(self.model.center)[2]
-        radius = min(unit_set.cut.across, unit_set.cut.distance) * promise.thresholds["across"].item()
-        return promise.thresholds.times(1 + metres / unit_set.camera_matrix[0, 0] / radius)
+        radius = min(unit_set.cut.across, unit_set.cut.distance) * thresholds["across"].item()
+        return thresholds.times(1 + metres / unit_set.camera_matrix[0, 0] / radius)
 
     def void_reason(self, limits: FeatureLimits | None) -> str:
         """Why this one instance gets no promise; empty if it does."""
@@ -90,6 +95,7 @@ def predict(
     }
     if hypothesis.depth.used:
         features |= {"depth_farther": hypothesis.depth.slip, "depth_nearer": -hypothesis.depth.slip}
+        features["depth_range"] = float(np.linalg.norm(hypothesis.center))
     return Prediction(
         model,
         pose,

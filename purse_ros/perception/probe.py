@@ -40,7 +40,11 @@ _TOLERANCES = {
 
 def make_probe(pipeline: Pipeline) -> list[dict[str, Any]]:
     probe = []
-    models = [each for each in pipeline.bundle.objects if each.name in pipeline.depth or not pipeline.depth]
+    models = [
+        each
+        for each in pipeline.bundle.objects
+        if each.name in pipeline.depth_objects or not pipeline.depth_objects
+    ]
     for number in range(_PICTURES):
         model = models[number * len(models) // _PICTURES]
         rotation = Rotation.from_euler("zx", [40 + 85 * number, 130], degrees=True).as_matrix()
@@ -79,7 +83,7 @@ def check_probe(pipeline: Pipeline, probe: list[dict[str, Any]]) -> None:
                 f"{pipeline.precision} on {pipeline.engine.device} does not compute here what was calibrated: the "
                 f"{name} of the calibration's probe are off by {difference:.2g}{unit}, and {limit:g} is allowed. "
                 "The processor, GPU or a library differs. "
-                f"Run `purse calibrate BUNDLE{' --depth' * bool(pipeline.depth)}` on this machine."
+                f"Run `purse calibrate BUNDLE{' --depth' * bool(pipeline.depth_objects)}` on this machine."
             )
 
 
@@ -103,7 +107,9 @@ def _measure(pipeline: Pipeline, entry: dict[str, Any], least_confidence: float)
     pixels = cv2.imdecode(np.frombuffer(base64.b64decode(entry["png"]), np.uint8), cv2.IMREAD_COLOR)
     nearness = _drawn(model, pose).inverse_depth
     depth = (
-        np.divide(1, nearness, out=np.zeros_like(nearness), where=nearness > 0) if pipeline.depth else None
+        np.divide(1, nearness, out=np.zeros_like(nearness), where=nearness > 0)
+        if pipeline.depth_objects
+        else None
     )
     observation = Observation(np.asarray(pixels), camera, depth)
     image = pipeline.prepare(observation)

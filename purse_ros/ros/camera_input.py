@@ -9,6 +9,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from purse_ros.frames import is_rectified
+from purse_ros.ros.repeats import Repeats
 from purse_ros.ros.topics import MatchedSubscription, every
 
 _SILENCE_SECONDS = 10.0
@@ -21,7 +22,7 @@ class Capture(NamedTuple):
     info: CameraInfo
     arrival: float  # seconds, on the node's clock
     received: float  # the same moment, on the monotonic clock
-    repeated: bool  # The image before it had the same pixels, and they first came under another stamp.
+    repeated: bool  # Its very pixels came lately under another stamp.
 
 
 class CameraInput:
@@ -31,9 +32,7 @@ class CameraInput:
         self._node = node
         self._changed = threading.Condition()
         self._newest: tuple[Image | CompressedImage, float, float, bool] | None = None
-        self._first_of_picture: Image | CompressedImage | None = (
-            None  # the first image with the newest one's pixels
-        )
+        self._repeats = Repeats()
         self._infos: deque[CameraInfo] = deque(maxlen=64)
         self._closed = self._synchronised = False
         self.received = self.skipped = 0
@@ -81,9 +80,7 @@ class CameraInput:
         return ""
 
     def _on_image(self, image: Image | CompressedImage) -> None:
-        if self._first_of_picture is None or image.data != self._first_of_picture.data:
-            self._first_of_picture = image
-        repeated = image.header.stamp != self._first_of_picture.header.stamp
+        repeated = self._repeats(image)
         with self._changed:
             self._last_heard = time.monotonic()
             if not self.received:

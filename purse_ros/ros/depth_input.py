@@ -14,11 +14,12 @@ from purse_ros.frames import decode_camera, is_rectified, without_transport
 from purse_ros.geometry import Camera
 from purse_ros.ros.history import Unanswerable
 from purse_ros.ros.lifecycle import ManagedNode
+from purse_ros.ros.repeats import Repeats
 from purse_ros.ros.topics import MatchedSubscription
 from purse_ros.ros.transforms import Transforms
 
 _KEPT = 30  # images
-_PATIENCE_SECONDS = 0.1  # for a depth image that comes after its picture
+_PATIENCE_SECONDS = 0.3  # for a depth image that comes after its picture, as one that DDS had to send again
 _SILENCE_SECONDS = 2.0  # After this, no picture waits.
 
 
@@ -41,7 +42,7 @@ class DepthInput:
         self._images: deque[tuple[int, Image | CompressedImage, bool]] = deque(maxlen=_KEPT)
         self._info: CameraInfo | None = None
         self._sensor: Camera | None = None  # kept while it stays the same, for its undistortion maps
-        self.received = 0
+        self.received, self._repeats = 0, Repeats()
         self.topic = MatchedSubscription(node, (Image, CompressedImage), topic, self._on_image).topic
         self._is_named = bool(info_topic)
         beside = f"{without_transport(self.topic).rpartition('/')[0]}/camera_info"
@@ -81,7 +82,8 @@ class DepthInput:
         if abs(gap) > self._max_gap:
             raise ValueError(
                 f"the nearest depth image is stamped {abs(gap):.3f} s {'after' if gap > 0 else 'before'} the picture, "
-                f"and max_depth_gap is {self._max_gap:g} s. It is late or lost, or the two are not synchronised."
+                f"and max_depth_gap is {self._max_gap:g} s. The two are not synchronised, or it is late or lost, "
+                "which config/fastdds_large_images.xml may cure."
             )
         if repeated and not self._simulated:
             raise ValueError(
@@ -99,9 +101,7 @@ class DepthInput:
         return self._sensor
 
     def _on_image(self, image: Image | CompressedImage) -> None:
-        stamp, repeated = nanoseconds(image.header.stamp), False
-        if self._images and image.data == self._images[-1][1].data:
-            repeated = self._images[-1][2] or stamp != self._images[-1][0]
+        stamp, repeated = nanoseconds(image.header.stamp), self._repeats(image)
         with self._changed:
             self._images.append((stamp, image, repeated))
             self._last_heard, self.received = time.monotonic(), self.received + 1

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from geometry_msgs.msg import Vector3
+from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from std_msgs.msg import Header
@@ -17,9 +18,12 @@ from purse_ros.srv import CheckClearance, CheckTolerance
 class ExamplePlanner(Node):
     def __init__(self) -> None:
         super().__init__("example_planner")
-        self._max_angle = math.radians(self.declare_parameter("max_degrees", 10.0).value)
-        self._max_distance = self.declare_parameter("max_distance", 0.01).value
-        self._wall_depth = self.declare_parameter("wall_depth", 1.5).value
+        any_number = ParameterDescriptor(dynamic_typing=True)  # ROS takes 10 for another type than 10.0.
+        degrees, self._max_distance, self._wall_depth = (
+            float(self.declare_parameter(name, default, any_number).value)
+            for name, default in (("max_degrees", 10.0), ("max_distance", 0.01), ("wall_depth", 1.5))
+        )
+        self._max_angle = math.radians(degrees)
         # The clients have a group of their own, so that their answers arrive while a callback awaits them.
         group = ReentrantCallbackGroup()
         self._tolerance = self.create_client(

@@ -10,7 +10,7 @@ from geometry_msgs.msg import Pose as PoseMessage
 from rclpy.qos import QoSProfile
 from std_msgs.msg import Header
 
-from purse_ros.datasets.message_codec import nanoseconds
+from purse_ros.datasets.message_codec import nanoseconds, xyz_xyzw
 from purse_ros.estimate import Estimate, unaccounted
 from purse_ros.geometry import Answer, Verdict
 from purse_ros.geometry.poses import Pose
@@ -132,7 +132,11 @@ def _membership(request: CheckMembership.Request, response: Any) -> Answerer:
 
 def _tolerance(request: CheckTolerance.Request, response: Any) -> Answerer:
     pose = messages.read_poses([request.pose]).at(0)
-    axes, point = messages.read_poses([PoseMessage(position=request.point, orientation=request.axes)]).at(0)
+    axes, point = grasp_frame = Pose.from_xyz_xyzw(
+        xyz_xyzw(PoseMessage(position=request.point, orientation=request.axes))
+    )
+    if not grasp_frame.is_known:
+        raise messages.MalformedPose("`point` must be finite, and `axes` a unit quaternion.")
     if request.max_offsets:
         _check_count("max_offsets", request.max_offsets, 3, 3)
     limits = {"point": point, "axes": axes, "max_offsets": request.max_offsets or [np.inf] * 3}

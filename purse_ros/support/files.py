@@ -70,9 +70,9 @@ def reading_json(path: Path, remedy: str) -> AbstractContextManager[Any]:
     return _reading(path, json.loads, MAX_JSON_BYTES, remedy)
 
 
-def reading_yaml(path: Path, remedy: str) -> AbstractContextManager[Any]:
+def reading_yaml(path: Path, remedy: str, max_bytes: int = MAX_YAML_BYTES) -> AbstractContextManager[Any]:
     """The same for YAML 1.2, which includes JSON."""
-    return _reading(path, _parse_yaml, MAX_YAML_BYTES, remedy)
+    return _reading(path, _parse_yaml, max_bytes, remedy)
 
 
 def _parse_yaml(data: bytes) -> Any:
@@ -104,7 +104,7 @@ def _check_expansion(events: Iterator[Any]) -> None:
             raise RecursionError
         if count > _MAX_YAML_VALUES:
             raise ValueError(
-                f"with its aliases written out, it is over the limit of {_MAX_YAML_VALUES:,} values"
+                f"with any aliases written out, it is over the limit of {_MAX_YAML_VALUES:,} values"
             )
 
 
@@ -112,7 +112,7 @@ def _check_expansion(events: Iterator[Any]) -> None:
 def _reading(path: Path, parse: Callable[[bytes], Any], max_bytes: int, remedy: str) -> Iterator[Any]:
     try:
         if path.stat().st_size > max_bytes:
-            raise ValueError(f"it is over the limit of {max_bytes // 10**6} MB")
+            raise ValueError(f"it is over the limit of {max_bytes / 10**6:g} MB")
         yield parse(path.read_bytes())
     except FileNotFoundError as error:
         raise ValueError(f"{error.filename} is missing. {remedy}") from error

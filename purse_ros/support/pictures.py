@@ -1,6 +1,7 @@
 """Reading, saving, embedding and captioning RGB pictures."""
 
 import base64
+import warnings
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,21 +11,23 @@ import PIL.Image
 
 from purse_ros.support.files import write_whole
 
-MAX_PIXELS = 64_000_000
+MAX_PIXELS, MAX_DEPTH_PIXELS = 64_000_000, 16_000_000
 PANEL_SIDE = 300  # pixels
 TRUTH_COLOR = (90, 255, 90)
 
 
-def check_picture_size(file: Path | BinaryIO) -> None:
+def check_picture_size(file: Path | BinaryIO, limit: int = MAX_PIXELS) -> None:
     """By its header alone, since a small file can unpack to gigabytes. It raises OSError for what is no picture."""
     try:
-        with PIL.Image.open(file) as picture:
-            is_too_large = picture.width * picture.height > MAX_PIXELS
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", PIL.Image.DecompressionBombWarning)
+            with PIL.Image.open(file) as picture:
+                is_too_large = picture.width * picture.height > limit
     except PIL.Image.DecompressionBombError:
         is_too_large = True
     if is_too_large:
         name = file if isinstance(file, Path) else "a picture"
-        raise ValueError(f"{name} is over the limit of {MAX_PIXELS:,} pixels. Shrink it.")
+        raise ValueError(f"{name} is over the limit of {limit:,} pixels. Shrink it.")
 
 
 def read_picture(path: Path, flags: int = cv2.IMREAD_COLOR) -> np.ndarray | None:
@@ -33,10 +36,10 @@ def read_picture(path: Path, flags: int = cv2.IMREAD_COLOR) -> np.ndarray | None
     return None if bgr is None else cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
 
 
-def read_samples(path: Path, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray | None:
+def read_samples(path: Path, flags: int, limit: int = MAX_PIXELS) -> np.ndarray | None:
     """As OpenCV reads them, or `None`."""
     try:
-        check_picture_size(path)
+        check_picture_size(path, limit)
     except OSError:
         return None
     return cv2.imread(str(path), flags)

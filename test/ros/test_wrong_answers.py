@@ -56,6 +56,13 @@ def real(tmp_path_factory):
         graph.close()
 
 
+def test_a_driver_that_cycles_its_old_buffers_promises_nothing(real, easy_frame):
+    buffers = [with_noise(easy_frame.rgb, RNG) for _ in range(3)]
+    purses = [real.show(rgb, easy_frame.camera).purses[0] for rgb in 2 * buffers]
+    assert all("frozen" in purse.guarantee.reason for purse in purses[3:])
+    assert show_noisy(real, easy_frame).purses[0].guarantee.in_force
+
+
 @pytest.mark.parametrize(
     ("offset", "cause"), [(-30, "before it arrived"), (30, "after it arrived"), (None, "stamp is zero")]
 )

@@ -41,6 +41,12 @@ class TruthFinder:
         self._candidates = [resolve(storage, topic) for topic in self.topics if not _ESTIMATES.search(topic)]
         self._path = options.labels or labels_path(storage.path)
         self._labels = Labels.load(self._path) if options.labels or self._path.exists() else None
+        if (
+            self._labels
+            and not self._labels.confirmed
+            and {*(options.objects.values() or [-1])} <= self._sources.keys()
+        ):
+            self._labels = None  # Every object has its --truth.
 
     @property
     def topics(self) -> list[str]:
