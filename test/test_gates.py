@@ -45,7 +45,7 @@ def test_sets_that_promise_nothing_pass_no_gate(tmp_path, frames, capsys, zoom, 
     shown, output = [replace(frame, camera=camera) for frame in frames[:6]], tmp_path / "out.json"
     assert gate(tmp_path, shown, *options, "--min-coverage", 0.1, "--json", output) == 3
     said = capsys.readouterr()
-    assert (cause in said.out, "in force for only 0%" in said.err) == (True, True)
+    assert (cause in said.out, "in force for only 0.0%" in said.err) == (True, True)
     assert json.loads(output.read_text())["all"]["in_force"] == 0
 
 
@@ -67,7 +67,7 @@ def test_the_frames_needed_are_those_whose_success_is_no_luck():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("options", "verdict"), [(["--simulated"], "too few distinct frames"), ([], "in force for only 0%")]
+    ("options", "verdict"), [(["--simulated"], "too few distinct frames"), ([], "in force for only 0.0%")]
 )
 def test_the_report_is_not_green_on_one_miss_or_with_no_promise(tmp_path, easy_frame, options, verdict):
     missed = replace(easy_frame, labels=(Label(1, easy_frame.labels[0].pose * [1, 1, 1, 1.3]),))
