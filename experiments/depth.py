@@ -39,6 +39,7 @@ CHANGES = {
     "Depth × 10": lambda frame: replace(frame, depth=10 * frame.depth),
     "Depth × 1.1": lambda frame: replace(frame, depth=1.1 * frame.depth),
     "Depth × 1.03": lambda frame: replace(frame, depth=1.03 * frame.depth),
+    "Depth × 1.01": lambda frame: replace(frame, depth=1.01 * frame.depth),
 }
 
 
