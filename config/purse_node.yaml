@@ -8,7 +8,7 @@
     epsilon: 0.1
     # Above zero, all but this share of calibrations reach 1 - epsilon, at the cost of larger sets.
     delta: 0.0
-    # pose, ellipse, ball or vote. Empty is pose, or ellipse with per_keypoint.
+    # pose, ellipse, ball, vote or radius. Empty is pose, or ellipse with per_keypoint.
     score: ""
     # Calibrate each of the K keypoints alone, which promises only 1 - K epsilon.
     per_keypoint: false
@@ -35,6 +35,10 @@
     depth_info: ""
     # Seconds between a picture's stamp and its depth image's, at most.
     max_depth_gap: 0.02
+    # For an external bundle, the other estimator's poses: [OBJECT=]TOPIC, or any number of [OBJECT=]tf:FRAME.
+    poses: ""
+    # The source's name in the calibration, where that is not its topic or frames.
+    source_name: ""
     # The drift alarm's rate with no drift, at 30 distinct views a second. 0.0 turns it off.
     false_alarms_per_hour: 0.0001
     # Broadcast each object's estimate on TF.

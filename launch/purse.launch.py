@@ -17,7 +17,7 @@ PARAMETERS = {
     "bundle": (str, "The folder of a calibrated bundle, or demo."),
     "epsilon": (float, "The share of sets that may miss the true pose."),
     "delta": (float, "The share of calibrations that may miss more often than that."),
-    "score": (str, "pose, ellipse, ball or vote."),
+    "score": (str, "pose, ellipse, ball, vote or radius."),
     "device": (str, "auto, cpu, cuda or cuda:N."),
     "precision": (str, "auto, int8, float32 or float16."),
     "threads": (int, "Threads that work on a frame; 0 is one a core."),
@@ -25,6 +25,9 @@ PARAMETERS = {
     "rectification": (str, "raw, rectified, or auto to go by the image topic's name."),
     "depth": (str, "The topic of the depth images; without it, the node goes by colour alone."),
     "depth_info": (str, "Their camera info topic, if it is not camera_info beside them."),
+    "poses": (str, "For an external bundle: the other estimator's topic, or tf:FRAME."),
+    "source_name": (str, "That source's name in the calibration, if it is another."),
+    "max_age": (float, "Seconds after its stamp at which a frame is stale."),
     "autostart": (bool, "Whether the node activates itself."),
     "use_sim_time": (bool, "Whether to follow /clock."),
 }

@@ -5,7 +5,7 @@ import shlex
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from purse_ros.conformal.scores import SCORES
+from purse_ros.conformal.scores import RADIUS, SCORES
 from purse_ros.objects.mesh import pack_meshes, unpack_meshes
 from purse_ros.objects.model import ObjectModel
 from purse_ros.settings import Settings
@@ -44,11 +44,18 @@ class Bundle:
 
     @property
     def scores(self) -> tuple[str, ...]:
+        if self.is_external:
+            return "pose", RADIUS
         return tuple(score for score in SCORES if score != "vote" or not self.onnx)
 
     @property
     def has_detector(self) -> bool:
         return WEIGHTS in self.networks
+
+    @property
+    def is_external(self) -> bool:
+        """It has only the matcher, and takes another estimator's poses."""
+        return not (self.onnx or self.has_detector)
 
     def save(self, folder: Path) -> None:
         files = {**self.networks, MESHES: pack_meshes([model.mesh for model in self.objects])}

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +12,14 @@ from purse_ros.bundle import Bundle, bundle_folder
 from purse_ros.conformal.calibration import Calibration
 from purse_ros.conformal.promise import Promise
 from purse_ros.conformal.rule import Guarantee, Rule
-from purse_ros.conformal.scores import Terms
+from purse_ros.conformal.scores import RADIUS, Terms
 from purse_ros.estimate import Estimate, central_member
+from purse_ros.frames import NO_PICTURE
 from purse_ros.geometry import Camera, warm_up
 from purse_ros.networks.engines.engine import precisions
 from purse_ros.perception.observation import Observation
 from purse_ros.perception.pipeline import Pipeline
+from purse_ros.perception.pose_input import checked_given_poses
 from purse_ros.perception.prediction import Prediction
 from purse_ros.perception.probe import check_probe
 from purse_ros.support.threads import background_map
@@ -61,10 +64,12 @@ class Estimator:
         samples: int,
         simulated: bool,
         colour: Calibration | None = None,
+        source: str = "",
     ) -> None:
         """Where `calibration` was made with depth, `colour` is the one without, for instances whose depth fails."""
         self.pipeline, self.bundle, self.calibration = pipeline, pipeline.bundle, calibration
         self._samples, self._simulated, self._colour = samples, simulated, colour
+        self.source = source
         self._set_rule(rule)
 
     @classmethod
@@ -82,28 +87,49 @@ class Estimator:
         precision: str | None = None,
         threads: int = 0,
         depth: bool = False,
+        source: str = "",
     ) -> "Estimator":
         """`simulated` declares that the frames are renders. Whatever is wrong raises a one-line ValueError.
 
         The precision defaults to the device's fastest that is calibrated. `depth` chooses the calibration that was made
-        with depth images.
+        with depth images. `source` names the estimator whose poses will be given, if it is to be checked.
         """
-        rule, folder = Rule(epsilon, delta, score, per_keypoint), bundle_folder(bundle)
+        folder = bundle_folder(bundle)
         loaded = Bundle.load(folder)
         calibration = Calibration.load(folder, loaded.fingerprint, precisions(device, precision), depth)
         colour = Calibration.load(folder, loaded.fingerprint, [calibration.precision]) if depth else None
+        rule = Rule(
+            epsilon, delta, score or ("" if per_keypoint else calibration.default_score), per_keypoint
+        )
         with_depth = list(calibration.distances) if depth else []  # the objects that it has
         pipeline = Pipeline(loaded, device, calibration.precision, threads, [rule.score], with_depth)
-        estimator = cls(pipeline, calibration, rule, samples, simulated, colour)
+        estimator = cls(pipeline, calibration, rule, samples, simulated, colour, source)
         check_probe(pipeline, calibration.probe)
         return estimator
 
-    def __call__(self, rgb: np.ndarray, camera: Camera, depth: np.ndarray | None = None) -> list[Estimate]:
+    def __call__(
+        self,
+        rgb: np.ndarray | None,
+        camera: Camera,
+        depth: np.ndarray | None = None,
+        poses: Mapping[str, Any] | None = None,
+    ) -> list[Estimate]:
         """`rgb` is (H,W,3) uint8. An object that is not detected has no estimate.
 
-        `depth` is in float metres, registered to `rgb`, with zero or NaN where unknown.
+        `depth` is in float metres, registered to `rgb`, with zero or NaN where unknown. An external bundle needs
+        `poses`, with (rotations, translations) by object, and may do without `rgb`.
         """
-        return list(self.estimates(self.pipeline(Observation(rgb, camera, depth)), camera))
+        return list(self.estimates(self.pipeline(self.observe(rgb, camera, depth, poses)), camera))
+
+    def observe(
+        self,
+        rgb: np.ndarray | None,
+        camera: Camera,
+        depth: np.ndarray | None,
+        poses: Mapping[str, Any] | None,
+    ) -> Observation:
+        given = checked_given_poses(self.bundle, self.calibration.source, poses)
+        return Observation(NO_PICTURE if rgb is None else rgb, camera, depth, poses=given)
 
     def estimates(
         self, predictions: Iterable[Prediction], camera: Camera, growth: Mapping[str, float] | None = None
@@ -111,20 +137,22 @@ class Estimator:
         """A set for each prediction. `growth` has a factor on each object's threshold."""
 
         def estimate(prediction: Prediction) -> Estimate:
-            promise = self.promise(prediction)
-            thresholds = prediction.thresholds(self.rule.score, promise).times(
+            promise, score = self.promise(prediction), prediction.score_for(self.rule.score)
+            thresholds = prediction.thresholds(score, promise).times(
                 growth[prediction.model.name] if growth else 1
             )
             guarantee = promise.guarantee.voided(
-                promise.calibration.void_reason(camera, self._simulated)
+                promise.calibration.void_reason(camera, self._simulated, self.source)
                 or prediction.void_reason(promise.limits)
             )
-            return conformalize(prediction, self.rule.score, thresholds, guarantee, self._samples)
+            return conformalize(prediction, score, thresholds, guarantee, self._samples)
 
         return background_map(self.pipeline.threads, estimate, predictions)
 
     def promise(self, prediction: Prediction) -> Promise:
-        return self._promises[prediction.model.name].by(prediction.depth.used)
+        return self._promises[prediction.model.name, prediction.score_for(self.rule.score)].by(
+            prediction.depth.used
+        )
 
     def at(self, epsilon: float, delta: float | None = None) -> "Estimator":
         """An estimator with another promise, which shares this one's pipeline."""
@@ -134,7 +162,7 @@ class Estimator:
 
     def void_reason(self, camera: Camera) -> str:
         """Why frames from this camera cannot be like the calibration's; empty if nothing says so."""
-        return self.calibration.void_reason(camera, self._simulated)
+        return self.calibration.void_reason(camera, self._simulated, self.source)
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, so that the first frame does not wait."""
@@ -146,5 +174,9 @@ class Estimator:
 
     def _set_rule(self, rule: Rule) -> None:
         self.rule, names = rule, [model.name for model in self.bundle.objects]
-        self._promises = {name: Promise.of(name, rule, self.calibration, self._colour) for name in names}
-        self.guarantees = {name: promise.guarantee for name, promise in self._promises.items()}
+        self._promises = {
+            (name, score): Promise.of(name, replace(rule, score=score), self.calibration, self._colour)
+            for name in names
+            for score in dict.fromkeys([rule.score, *[RADIUS] * self.bundle.is_external])
+        }
+        self.guarantees = {name: self._promises[name, rule.score].guarantee for name in names}

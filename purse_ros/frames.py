@@ -34,6 +34,7 @@ _SEMI_PLANAR = {
     "nv21": (1.5, cv2.COLOR_YUV2RGB_NV21),
     "nv24": (3, cv2.COLOR_YUV2RGB_YUY2),
 }
+NO_PICTURE = np.zeros((0, 0, 3), np.uint8)
 _DEPTH_ENCODINGS = ("16UC1", "32FC1", "64FC1")
 
 

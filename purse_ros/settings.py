@@ -198,6 +198,26 @@ class DepthSettings:
 
 
 @dataclass(frozen=True)
+class ExternalSettings:
+    """Of a bundle that takes another estimator's poses."""
+
+    # The final pose is this share of the way from the matcher's back to the given one, whose errors are others,
+    given_share: float = 0.5
+    trusted_gap: float = (
+        0.04  # and less as they lie more than about this many diameters apart in the picture.
+    )
+    settling_rounds: int = 2  # more of matching, for a doubtful pose
+    settled_presence: float = 6.5  # Under this logit, it is then tried in six places, and in 60 orientations,
+    search_rounds: int = 5  # for this many rounds,
+    search_share: float = 0.25  # each of which keeps this share of the best.
+    search_step: float = 0.22  # diameters, to those places
+    search_margin: float = 0.7  # The best of so many flatters, so it must win by this much.
+    search_presence: float = 5.4  # From this, the outcome stands in for the given pose.
+    radius_angle: float = 0.35  # the `radius` score's scales
+    radius_distance: float = 0.5  # diameters
+
+
+@dataclass(frozen=True)
 class Settings:
     network: NetworkSettings = field(default_factory=NetworkSettings)
     exposure: ExposureSettings = field(default_factory=ExposureSettings)
@@ -208,6 +228,7 @@ class Settings:
     search: SearchSettings = field(default_factory=SearchSettings)
     pose_score: PoseScoreSettings = field(default_factory=PoseScoreSettings)
     depth: DepthSettings = field(default_factory=DepthSettings)
+    external: ExternalSettings = field(default_factory=ExternalSettings)
 
     def to_json(self) -> dict[str, dict[str, Any]]:
         return asdict(self)
@@ -233,3 +254,19 @@ def _read_section(section: str, kind: Any, values: dict[str, Any]) -> Any:
             wanted = f"a whole number from {least} to {_LARGEST_COUNT:,}" if number is int else "a number"
             raise ValueError(f"the setting {section}.{name} is {value!r}, and must be {wanted}")
     return kind(**{name: number(values[name]) for name, number in types.items()})
+
+
+EXTERNAL_SETTINGS = Settings(
+    refinement=RefinementSettings(rounds=1),
+    confidence=ConfidenceSettings(-4.9, 0.0, 0.55, -1.2, 0.03),
+    search=SearchSettings(hopeless=0.0, sure=0.96, further_instance=0.9, rough_share=0.0),
+    pose_score=PoseScoreSettings(
+        disc_scale=2.5,
+        distance_scale=1.7,
+        distance_power=0.5,
+        across_scale=2.2,
+        least_gap=0.025,
+        widening_power=5.0,
+    ),
+)
+"""A given pose has no heatmaps. How far the matcher moves it stands in for their gap."""

@@ -1,7 +1,8 @@
 """How a manifest of each released format becomes one of the next, with the same predictions.
 
 The numbers here are those that such bundles were calibrated with, and never change. The `leftover` and `unresolved`
-ones move no prediction while `further_searches` is zero, and the `depth` ones none that is made without depth.
+ones move no prediction while `further_searches` is zero. The `depth` and `external` ones move
+none that format 3 could make.
 """
 
 from typing import Any
@@ -89,6 +90,19 @@ _SETTINGS_OF_FORMAT_3: dict[str, dict[str, float]] = {
         "widening_from": 1.0,
         "widening_power": 2.4,
         "max_widening": 200.0,
+    },
+    "external": {
+        "given_share": 0.0,
+        "trusted_gap": 0.04,
+        "settling_rounds": 2,
+        "settled_presence": 6.5,
+        "search_rounds": 5,
+        "search_share": 0.25,
+        "search_presence": 5.4,
+        "search_step": 0.22,
+        "search_margin": 0.7,
+        "radius_angle": 0.35,
+        "radius_distance": 0.5,
     },
     "depth": {
         "surface_size": 40,

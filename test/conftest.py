@@ -95,3 +95,42 @@ def bundle_copy(tmp_path):
     from purse_ros.bundle import DEMO_BUNDLE
 
     return Path(shutil.copytree(DEMO_BUNDLE, tmp_path / "my bundle"))
+
+
+@pytest.fixture(scope="session")
+def external_bundle(frames, tmp_path_factory):
+    """For the demo object. The first 18 frames calibrate it, with poses from the source `mine`."""
+    import trimesh
+    from external_source import given_poses, write_results
+
+    from purse_ros.cli import main
+    from purse_ros.datasets.bop import write_scene
+    from purse_ros.training.demo_object import tugboat
+
+    folder, mesh = tmp_path_factory.mktemp("external"), tugboat()
+    colors = (255 * mesh.colors).round().astype("uint8")
+    trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_colors=colors, process=False).export(
+        folder / "tugboat.ply"
+    )
+    bundle, results = (
+        str(folder / "bundle"),
+        write_results(folder / "mine_demo-test.csv", given_poses(frames[:18], 0)),
+    )
+    write_scene(folder / "000001", frames[:18], simulated=True)
+    assert main(["adopt", str(folder / "tugboat.ply"), "--units", "m", "--external", "--out", bundle]) == 0
+    assert (
+        main(
+            [
+                "calibrate",
+                bundle,
+                str(folder / "000001"),
+                "--poses",
+                str(results),
+                "--every-frame",
+                "--precision",
+                "int8",
+            ]
+        )
+        == 0
+    )
+    return folder / "bundle"

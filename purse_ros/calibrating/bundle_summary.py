@@ -36,7 +36,11 @@ def summarize_bundle(folder: Path, rule: Rule) -> list[str]:
 
 def _describe_contents(folder: Path, bundle: Bundle) -> str:
     networks = ["a detector"] if bundle.has_detector else []
-    networks += ["adopted ONNX heatmap networks" if bundle.onnx else "a keypoint network", "a matcher"]
+    networks += (
+        ["meshes for another estimator's poses", "a matcher"]
+        if bundle.is_external
+        else ["adopted ONNX heatmap networks" if bundle.onnx else "a keypoint network", "a matcher"]
+    )
     rows = [["object", "BOP id", "mm across", "keypoints", "symmetric poses", "colours"]]
     for model in bundle.objects:
         numbers = (
@@ -57,7 +61,7 @@ def _describe_calibration(bundle: Bundle, calibration: Calibration, rule: Rule) 
     sources = ", ".join(origin["path"] for origin in calibration.origins)
     rows = [["object", "frames with a set", "least epsilon", "more frames needed"]]
     for model in (each for each in bundle.objects if each.name in calibration.distances):
-        count = calibration.of(model.name, rule.score).rows
+        count = calibration.of(model.name, calibration.default_score).rows
         missing = max(0, frames_needed(rule.epsilon, rule.delta) - count)
         rows.append([model.name, str(count), f"{least_epsilon(count, rule.delta):g}", str(missing)])
     lines = [
@@ -65,6 +69,8 @@ def _describe_calibration(bundle: Bundle, calibration: Calibration, rule: Rule) 
         f"{len(calibration.frames)} distinct {kind} frames" + (f" from {sources}." if sources else "."),
         *(f"Camera: {_describe_camera(camera)}" for camera in calibration.calibrated_cameras[:_MAX_CAMERAS]),
     ]
+    if calibration.source.name:
+        lines.append(f"Its poses were from {calibration.source.name}.")
     if (more := len(calibration.cameras) - _MAX_CAMERAS) > 0:
         lines.append(f"And {more} more cameras.")
     return "\n".join([*lines, _describe_need(rule), format_table(rows)])
@@ -86,7 +92,7 @@ def _describe_need(rule: Rule) -> str:
 
 def _next_step(folder: Path, bundle: Bundle, calibrations: list[Calibration], rule: Rule) -> str:
     path = shlex.quote(str(folder))
-    calibrate = f"purse calibrate {path} DATA"
+    calibrate = f"purse calibrate {path} DATA{' --poses SOURCE' * bundle.is_external}"
     if not calibrations:
         return f"calibrate it on labelled frames from your camera: {calibrate}"
     if any(calibration.simulated for calibration in calibrations):
@@ -94,7 +100,7 @@ def _next_step(folder: Path, bundle: Bundle, calibrations: list[Calibration], ru
     try:
         for calibration in calibrations:
             for name in calibration.distances:
-                rule.thresholds(name, calibration.of(name, rule.score))
+                rule.thresholds(name, calibration.of(name, calibration.default_score))
     except ValueError as error:
         return f"{error} To calibrate again, give old and new data together: {calibrate}..."
     return f"see how large its sets are, on other labelled frames: purse evaluate {path} DATA"

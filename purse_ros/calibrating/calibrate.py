@@ -1,16 +1,16 @@
 """From the records of labelled frames to a calibration."""
 
 import statistics
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from purse_ros.bundle import Bundle
-from purse_ros.calibrating.records import Record
+from purse_ros.calibrating.records import Record, Sighting
 from purse_ros.calibrating.runs import Run
 from purse_ros.conformal.calibration import Calibration
-from purse_ros.conformal.scores import Terms
+from purse_ros.conformal.scores import RADIUS, Terms
 from purse_ros.estimate import Estimate
 from purse_ros.geometry.symmetry import errors_modulo
 from purse_ros.objects.model import ObjectModel
@@ -24,13 +24,22 @@ def calibration_distances(
     """By object and score, a row for each frame that has both a label and a set."""
     distances = {}
     for model in bundle.objects:
-        scored = [entry.sightings[model.name] for entry in records if entry.sightings[model.name].distances]
-        pairs = list(zip(scored, rng.random(len(scored)), strict=True))
-        distances[model.name] = {
-            score: Terms.stack([sighting.calibration_row(score, draw) for sighting, draw in pairs])
-            for score in (scored[0].distances if scored else bundle.scores)
-        }
+        checked = [entry.sightings[model.name] for entry in records]
+        distances[model.name] = _rows(checked, bundle.scores, rng)
+        if bundle.is_external:
+            distances[model.name] |= _rows(
+                [each.unchecked for each in checked if each.unchecked], [RADIUS], rng
+            )
     return distances
+
+
+def _rows(sightings: list[Sighting], scores: Sequence[str], rng: np.random.Generator) -> dict[str, Terms]:
+    scored = [each for each in sightings if each.distances]
+    pairs = list(zip(scored, rng.random(len(scored)), strict=True))
+    return {
+        score: Terms.stack([sighting.calibration_row(score, draw) for sighting, draw in pairs])
+        for score in (scored[0].distances if scored else scores)
+    }
 
 
 def calibrate(bundle: Bundle, runs: list[Run], precision: str, depth: Collection[str] = ()) -> Calibration:
@@ -60,10 +69,12 @@ def calibrate(bundle: Bundle, runs: list[Run], precision: str, depth: Collection
     for model in models:
         if depth:
             _check_depth_was_used(model, records)
-        if not calibration.of(model.name, "pose").rows:
+        if not calibration.of(model.name, calibration.default_score).rows:
             remedy = (
                 "Check the keypoints' order, and `purse adopt`'s --logits, --mean, --std and --bgr."
                 if bundle.onnx
+                else "Check the poses with the mesh: the matcher rejected them all."
+                if bundle.is_external
                 else "Add frames that show it, or train for longer."
             )
             raise ValueError(

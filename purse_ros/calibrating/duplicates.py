@@ -15,6 +15,7 @@ _NEAR_ANGLE, _NEAR_SHARE = np.radians(3), 0.03  # The share is of the object's d
 _ALIKE, _ALIKE_WITHOUT_OBJECT = 0.8, 0.95  # correlations of thumbnails
 _SAME_LEVELS = 2  # Encoding a picture again changes no cell of its thumbnail by more.
 _WARY_MARGIN = 1.25
+_NO_THUMBNAIL = np.full(np.prod(_SIZE), np.nan, np.float32)
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Appearance:
                 nearest = instances.at(instances.translation[:, 2].argmin())
                 pose[:] = Pose(nearest.rotation, nearest.apply(model.center)).as_xyz_xyzw()
         if not rgb.size:
-            return cls(np.full(np.prod(_SIZE), np.nan, np.float32), poses)
+            return cls(_NO_THUMBNAIL, poses)
         small = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), _SIZE, interpolation=cv2.INTER_AREA)
         return cls(small.ravel().astype(np.float32), poses)
 
@@ -52,14 +53,19 @@ class Appearance:
             for pose, kept in zip(self.poses, self.counted, strict=True)
         ]
         return {
-            "thumbnail": base64.b64encode(self.thumbnail.astype(np.uint8).tobytes()).decode(),
+            "thumbnail": base64.b64encode(
+                self.thumbnail[self.thumbnail >= 0].astype(np.uint8).tobytes()
+            ).decode(),
             "views": poses,
         }
 
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> "Appearance":
         thumbnail = np.frombuffer(base64.b64decode(value["thumbnail"]), np.uint8).astype(np.float32)
-        return cls(thumbnail, np.array([pose or [np.nan] * 7 for pose in value["views"]], float))
+        return cls(
+            thumbnail if thumbnail.size else _NO_THUMBNAIL,
+            np.array([pose or [np.nan] * 7 for pose in value["views"]], float),
+        )
 
 
 class DuplicateIndex:

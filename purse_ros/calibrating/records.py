@@ -10,6 +10,7 @@ import numpy as np
 from purse_ros.bundle import Bundle
 from purse_ros.calibrating.duplicates import Appearance, DuplicateIndex
 from purse_ros.conformal.scores import EXACT, LabelError, Terms
+from purse_ros.conformal.source import PoseSource
 from purse_ros.datasets.frame import Frame, FrameLocation, Label
 from purse_ros.datasets.message_codec import read_estimates, read_failure
 from purse_ros.estimate import Estimate
@@ -17,8 +18,10 @@ from purse_ros.geometry import Camera, Pose
 from purse_ros.geometry.camera import project
 from purse_ros.monitor.viewpoints import Viewpoints
 from purse_ros.objects.model import ObjectModel
+from purse_ros.perception.given_poses import unchecked
 from purse_ros.perception.observation import Observation
 from purse_ros.perception.pipeline import Pipeline
+from purse_ros.perception.pose_input import checked_given_poses
 from purse_ros.perception.prediction import Prediction, drift_features
 
 PUBLISHED = "published"  # the score of a recorded set: one distance, which is at most 1 inside it
@@ -35,6 +38,7 @@ class Sighting:
     distances: dict[str, Terms]  # by score, with a row for each prediction; empty unless there are truths too
     widened: dict[str, Terms] = field(default_factory=dict)  # the same, where the labels have an error
     counted: bool = True  # False where the truth is unknown, or another frame stands for this one
+    unchecked: "Sighting | None" = None  # another estimator's poses as it gave them, for the `radius` score
 
     def calibration_row(self, score: str, draw: float) -> Terms:
         """One set stands for the frame, picked by a uniform `draw`."""
@@ -53,6 +57,7 @@ class Record:
     appearance: Appearance
     location: FrameLocation
     simulated: bool = False
+    source: str = ""  # the name of the estimator whose poses it had
 
     def without(self, objects: np.ndarray) -> "Record":
         """With the objects in this mask no longer counted."""
@@ -68,9 +73,14 @@ class Recorder:
     """
 
     def __init__(
-        self, bundle: Bundle, thin: bool = False, label_error: LabelError = EXACT, simulated: bool = False
+        self,
+        bundle: Bundle,
+        thin: bool = False,
+        label_error: LabelError = EXACT,
+        simulated: bool = False,
+        source: PoseSource | None = None,
     ) -> None:
-        self._simulated = simulated
+        self._simulated, self._source = simulated, source or PoseSource()
         self.records: dict[str, Record] = {}
         self.left_out, self.out_of_view = Counter[str](), Counter[str]()
         self.failures = Counter[str]()  # the node's, in frames by reason
@@ -81,13 +91,15 @@ class Recorder:
 
     def predict(self, frame: Frame, pipeline: Pipeline) -> None:
         def answer(shown: list[list[Label]]) -> tuple[list[Sighting], dict[str, float]]:
-            found = list(
-                pipeline(
-                    Observation(frame.rgb, frame.camera, frame.depth if pipeline.depth_objects else None)
+            observation = observation_of(frame, pipeline, self._source)
+            found, given = list(pipeline(observation)), list(unchecked(self._bundle, observation))
+            sightings = [
+                replace(
+                    self._predicted(*pair, found), unchecked=self._predicted(*pair, given) if given else None
                 )
-            )
-            pairs = zip(self._bundle.objects, shown, strict=True)
-            return [self._predicted(*pair, found) for pair in pairs], drift_features(found)
+                for pair in zip(self._bundle.objects, shown, strict=True)
+            ]
+            return sightings, drift_features(found)
 
         self._add(frame, answer)
 
@@ -138,7 +150,14 @@ class Recorder:
         sightings, features = answer(shown)
         named = {model.name: each for model, each in zip(models, sightings, strict=True)}
         self.records[digest] = Record(
-            digest, frame.camera, named, features, appearance, frame.location, self._simulated
+            digest,
+            frame.camera,
+            named,
+            features,
+            appearance,
+            frame.location,
+            self._simulated,
+            self._source.name,
         ).without(~appearance.counted)
 
     def _in_view(self, model: ObjectModel, frame: Frame) -> list[Label]:
@@ -166,6 +185,11 @@ class Recorder:
         if widened:
             self.errors[model.name] = _largest([error, self.errors.get(model.name, error)])
         return Sighting(truths, _shares(labels), own, distances(EXACT), widened)
+
+
+def observation_of(frame: Frame, pipeline: Pipeline, source: PoseSource) -> Observation:
+    poses = checked_given_poses(pipeline.bundle, source, frame.given)
+    return Observation(frame.rgb, frame.camera, frame.depth if pipeline.depth_objects else None, poses=poses)
 
 
 def record(

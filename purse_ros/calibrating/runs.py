@@ -14,6 +14,7 @@ from purse_ros.bundle import Bundle
 from purse_ros.calibrating.duplicates import DuplicateIndex
 from purse_ros.calibrating.records import REPEATED, Record, Recorder, unseen
 from purse_ros.conformal.scores import LabelError
+from purse_ros.conformal.source import PoseSource
 from purse_ros.datasets.bags.bag import Bag
 from purse_ros.datasets.options import DatasetOptions
 from purse_ros.datasets.sources import Source, describe_truth, open_data
@@ -35,6 +36,7 @@ class RunOptions:
     threads: int = 0
     probe: list[dict[str, Any]] = field(default_factory=list)  # of a calibration that the frames are to test
     depth: tuple[str, ...] = ()  # the objects for which depth is used
+    source: PoseSource = field(default_factory=PoseSource)
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,9 @@ def run_all(
 
 def run_one(options: RunOptions, path: Path) -> Run:
     data = open_data(path, options.dataset)
-    recorder = Recorder(options.bundle, options.thin, options.dataset.label_error, data.simulated)
+    recorder = Recorder(
+        options.bundle, options.thin, options.dataset.label_error, data.simulated, options.source
+    )
     probe = options.probe
     if isinstance(data, Bag) and options.dataset.answers is not None:
         for frame, message in progress(data.answered(), path.name, "frame", len(data)):

@@ -1,4 +1,4 @@
-"""Make a bundle around heatmap networks of your own, given as ONNX."""
+"""Make a bundle around another estimator's poses, or around heatmap networks of your own."""
 
 import argparse
 import shlex
@@ -7,15 +7,18 @@ from pathlib import Path
 from purse_ros.cli.options import between
 from purse_ros.cli.train import add_objects, check_unused, print_objects
 
+_EXTERNAL_KEYPOINTS = 16
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_objects(parser)
     add("--out", required=True, type=Path, help="the bundle to write")
-    add("--onnx", required=True, nargs="+", type=Path, help="a network for each mesh")
+    either = parser.add_mutually_exclusive_group(required=True).add_argument
+    either("--external", action="store_true", help="take another estimator's poses")
+    either("--onnx", nargs="+", type=Path, help="a network for each mesh")
     add(
         "--keypoints",
-        required=True,
         nargs="+",
         type=Path,
         metavar="FILE",
@@ -40,13 +43,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from purse_ros.bundle import OnnxSettings, bundle_folder
-    from purse_ros.training.adoption import adopt
+    from purse_ros.training.adoption import adopt, adopt_external
     from purse_ros.training.objects import read_objects
 
     check_unused(args.out)
+    if args.external and (args.keypoints or args.detector):
+        raise ValueError("--external needs only the meshes. Drop --keypoints and --detector.")
+    if args.onnx and not args.keypoints:
+        raise ValueError("--onnx needs --keypoints, with the point of each heatmap.")
+    keypoints = args.keypoints or _EXTERNAL_KEYPOINTS
     models = read_objects(
-        args.meshes, args.units, args.names, args.symmetry, args.keypoints, not args.no_colors
+        args.meshes, args.units, args.names, args.symmetry, keypoints, not args.no_colors
     ).models
+    if args.external:
+        adopt_external(models).save(args.out)
+        print_objects(models)
+        return print(
+            f"Wrote {args.out}. Next: purse calibrate {shlex.quote(str(args.out))} DATA --poses SOURCE"
+        )
     feeding = OnnxSettings(args.mean, args.std, args.bgr, args.logits)
     adopt(models, args.onnx, feeding, args.padding, args.detector and bundle_folder(args.detector)).save(
         args.out

@@ -13,6 +13,7 @@ from purse_ros.cli.options import (
     chosen_objects,
     dataset_options,
     output,
+    pose_source,
     run_data,
 )
 
@@ -124,18 +125,22 @@ def _following_recipe(args: argparse.Namespace, folder: Path) -> argparse.Namesp
 
 def _calibrate(args: argparse.Namespace, bundle: "Bundle", precision: str, describe: bool) -> "Calibration":
     from purse_ros.calibrating.calibrate import calibrate, frames_showing, label_warning
+    from purse_ros.calibrating.offsets import check_offsets
     from purse_ros.conformal.rule import Rule
     from purse_ros.conformal.thresholds import least_epsilon
     from purse_ros.support.tables import format_table
 
-    rule = Rule(args.epsilon)
+    rule, source = Rule(args.epsilon), pose_source(args, bundle)
     depth = chosen_objects(bundle, args.only) if args.depth else []
-    runs = run_data(args, bundle, bundle.scores, precision, describe, depth=depth)
-    calibration, records = calibrate(bundle, runs, precision, depth), [e for run in runs for e in run.records]
+    runs = run_data(args, bundle, bundle.scores, precision, describe, depth=depth, source=source)
+    records = [entry for run in runs for entry in run.records]
+    check_offsets(list(bundle.objects), records, source)
+    calibration = replace(calibrate(bundle, runs, precision, depth), source=source)
+    rule = replace(rule, score=calibration.default_score)
     models = [model for model in bundle.objects if model.name in calibration.distances]
     rows = [["object", "frames that show it", "with a set", "least epsilon"]]
     for model in models:
-        count = calibration.of(model.name, "pose").rows
+        count = calibration.of(model.name, rule.score).rows
         rows.append(
             [model.name, str(frames_showing(model, records)), str(count), f"{least_epsilon(count, None):g}"]
         )

@@ -3,6 +3,7 @@
 import argparse
 import math
 import sys
+from dataclasses import replace
 
 from purse_ros.cli.options import (
     add_angle_and_distance,
@@ -13,6 +14,7 @@ from purse_ros.cli.options import (
     between,
     chosen_objects,
     output,
+    pose_source,
     run_data,
 )
 
@@ -25,7 +27,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--epsilon", type=float, help="the allowed miss rate (default: 0.1)")
     add("--delta", type=float, help="the allowed share of calibrations that miss more often than epsilon")
-    add("--score", default="", help="pose (the default), ellipse, ball or vote")
+    add(
+        "--score",
+        default="",
+        help="pose (the default), ellipse, ball or vote; or radius, for --poses with no picture",
+    )
     add("--per-keypoint", action="store_true", help="calibrate each keypoint alone")
     add(
         "--resplit",
@@ -55,9 +61,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from purse_ros.bundle import Bundle, bundle_folder
+    from purse_ros.calibrating.offsets import check_offsets
     from purse_ros.conformal.calibration import Calibration
     from purse_ros.conformal.calibration_files import PRECISIONS, calibrated
     from purse_ros.conformal.rule import Rule
+    from purse_ros.conformal.source import PoseSource
     from purse_ros.evaluation.metrics import Grasp, evaluate
     from purse_ros.evaluation.plan import (
         MEASURED_SPLITS,
@@ -92,9 +100,25 @@ def run(args: argparse.Namespace) -> int:
     models = [model for model in bundle.objects if model.name in names]
     check_writable(args.json, args.bop_results, args.report)
     depth = (stored.distances if stored else names) if args.depth else ()
-    runs = run_data(args, bundle, (rule.score,), precision, probe=stored.probe if stored else (), depth=depth)
+    source = PoseSource() if recorded else pose_source(args, bundle)
+    if stored:
+        if args.offset and source.offsets != stored.source.offsets:
+            raise ValueError("the calibration has its own offsets. Drop --offset, or add --resplit.")
+        source = replace(source, offsets=stored.source.offsets)
+        rule = replace(rule, score=stored.default_score) if not (args.score or args.per_keypoint) else rule
+    runs = run_data(
+        args,
+        bundle,
+        (rule.score,),
+        precision,
+        probe=stored.probe if stored else (),
+        depth=depth,
+        source=source,
+    )
 
     records = [entry for each in runs for entry in each.records]
+    if not stored:
+        check_offsets(models, records, source)
     if recorded:
         each_stored = [
             Calibration.load(folder, bundle.fingerprint, [each], kind)

@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING
 from purse_ros.cli.options import (
     add_angle_and_distance,
     add_device,
+    add_poses,
     add_topics,
     between,
     dataset_options,
     output,
+    pose_source,
 )
 
 if TYPE_CHECKING:
@@ -77,6 +79,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="declare that no frame shows these, or any of the objects",
     )
     add_topics(parser)
+    add_poses(parser)
     add_device(parser)
 
 
@@ -201,7 +204,11 @@ def _find(
     else:
         count = min(args.views or 100, len(scene.poses))
         estimates = estimate_views(
-            bundle, progress(scene.some(count), "views", "frame", count), args.device, args.depth
+            bundle,
+            progress(scene.some(count), "views", "frame", count),
+            args.device,
+            args.depth,
+            pose_source(args, bundle),
         )
         solutions = {name: fit_views(model, estimates[name]) for name, model in models.items()}
         for name in solutions if args.depth else ():

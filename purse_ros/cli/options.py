@@ -4,12 +4,14 @@ import argparse
 import importlib.util
 import math
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from purse_ros.bundle import Bundle
     from purse_ros.calibrating.runs import Run
+    from purse_ros.conformal.source import PoseSource
     from purse_ros.datasets.options import DatasetOptions
 
 Number = TypeVar("Number", int, float)
@@ -114,6 +116,52 @@ def add_topics(parser: argparse.ArgumentParser) -> Any:
     return group
 
 
+def add_poses(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "another estimator's poses, for a bundle from `adopt --external`"
+    ).add_argument
+    add(
+        "--poses",
+        action="append",
+        default=[],
+        metavar="[OBJECT=]SOURCE",
+        help="a BOP results file, a topic, or tf:FRAME, which may be repeated",
+    )
+    add(
+        "--offset",
+        action="append",
+        default=[],
+        metavar="OBJECT=X,Y,Z,QX,QY,QZ,QW",
+        help="the mesh's frame in the one that the source reports, in metres",
+    )
+    add(
+        "--source-name",
+        default="",
+        metavar="NAME",
+        help="(default: the topic, the frames or the file's method)",
+    )
+
+
+def pose_source(args: argparse.Namespace, bundle: "Bundle") -> "PoseSource":
+    from purse_ros.conformal.source import PoseSource
+    from purse_ros.geometry import Pose
+
+    origin, offsets = dataset_options(args, bundle).poses, {}
+    if bundle.is_external != bool(origin) or (not origin and (args.offset or args.source_name)):
+        raise ValueError(
+            "this bundle finds nothing by itself. Give another estimator's --poses."
+            if bundle.is_external
+            else "this bundle finds its own poses. Make one for another estimator's with `purse adopt --external`."
+        )
+    for name, _, text in (each.rpartition("=") for each in args.offset):
+        with suppress(ValueError):
+            offsets[name] = [float(number) for number in text.split(",")]
+        if len(offsets.get(name, ())) != 7 or not Pose.from_xyz_xyzw(offsets[name]).is_known:
+            raise ValueError("--offset takes OBJECT=X,Y,Z,QX,QY,QZ,QW, with a unit quaternion.")
+    chosen_objects(bundle, list(offsets))
+    return PoseSource(args.source_name or (origin.name if origin else ""), offsets)
+
+
 def add_angle_and_distance(parser: Any, option: str, help_text: str, default: Any = None) -> None:
     metavar = ("DEGREES", "METRES")
     parser.add_argument(
@@ -128,6 +176,7 @@ def add_running(parser: argparse.ArgumentParser) -> None:
         "--every-frame", action="store_true", help="the frames are independent: do not thin them"
     )
     add_device(parser)
+    add_poses(parser)
     add = parser.add_argument_group("several data sets").add_mutually_exclusive_group().add_argument
     add("--workers", type=between(1, 256), help="local processes (default: one a core, at most 8)")
     add("--scheduler", metavar="ADDRESS", help="a Dask cluster whose workers see DATA at the same paths")
@@ -136,6 +185,7 @@ def add_running(parser: argparse.ArgumentParser) -> None:
 def dataset_options(args: argparse.Namespace, bundle: "Bundle | None") -> "DatasetOptions":
     """From whichever of the options the verb has."""
     from purse_ros.conformal.scores import LabelError
+    from purse_ros.datasets.given_poses import Origin
     from purse_ros.datasets.options import DatasetOptions
 
     degrees, metres = getattr(args, "label_error", None) or (0.0, 0.0)
@@ -146,8 +196,9 @@ def dataset_options(args: argparse.Namespace, bundle: "Bundle | None") -> "Datas
     if not args.depth and (args.depth_image or args.depth_info or args.max_depth_gap is not None):
         raise ValueError("--depth-image, --depth-info and --max-depth-gap need --depth. Add it.")
     labels, purses = getattr(args, "labels", None), getattr(args, "purses", "")
+    objects = {model.name: model.bop_id for model in bundle.objects} if bundle else {}
     return DatasetOptions(
-        {model.name: model.bop_id for model in bundle.objects} if bundle else {},
+        objects,
         getattr(args, "split", ""),
         args.image,
         args.camera_info,
@@ -164,6 +215,7 @@ def dataset_options(args: argparse.Namespace, bundle: "Bundle | None") -> "Datas
         args.depth_image,
         args.depth_info,
         DatasetOptions.max_depth_gap if args.max_depth_gap is None else args.max_depth_gap,
+        Origin.parse(args.poses, objects) if getattr(args, "poses", None) else None,
     )
 
 
@@ -175,9 +227,11 @@ def run_data(
     describe: bool = True,
     probe: Sequence = (),
     depth: Collection[str] = (),
+    source: "PoseSource | None" = None,
 ) -> "list[Run]":
     """Record every DATA, and say what became of its frames."""
     from purse_ros.calibrating.runs import RunOptions, run_all
+    from purse_ros.conformal.source import PoseSource
 
     options = RunOptions(
         bundle,
@@ -188,6 +242,7 @@ def run_data(
         precision,
         probe=list(probe),
         depth=tuple(depth),
+        source=source or PoseSource(),
     )
     runs = run_all(options, list(dict.fromkeys(args.data)), args.workers, args.scheduler)
     if describe:

@@ -1,7 +1,7 @@
 """The calibration file, which keeps raw scores so that ε and the score are chosen at run time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from purse_ros.conformal.calibration_files import PRECISIONS, calibrated, calibration_file
-from purse_ros.conformal.scores import Terms
+from purse_ros.conformal.scores import RADIUS, Terms
+from purse_ros.conformal.source import PoseSource
 from purse_ros.geometry import Camera
 from purse_ros.support.files import checksum, reading_json, upgraded, write_json
 
@@ -33,6 +34,7 @@ class Calibration:
     probe: list[dict[str, Any]] = field(default_factory=list)  # pictures, and what the pipeline made of them
     recipe: dict[str, Any] = field(default_factory=dict)  # the data and options of `purse calibrate`
     depth: bool = False  # The pipeline had depth images, for the objects in `distances`.
+    source: PoseSource = field(default_factory=PoseSource)  # of an external bundle's poses
 
     def save(self, folder: Path) -> None:
         distances = {
@@ -40,7 +42,12 @@ class Calibration:
             for name, scores in self.distances.items()
         }
         values = {each.name: getattr(self, each.name) for each in fields(self)}
-        content = {"format_version": FORMAT_VERSION, **values, "distances": distances}
+        content = {
+            "format_version": FORMAT_VERSION,
+            **values,
+            "distances": distances,
+            "source": asdict(self.source),
+        }
         write_json(
             calibration_file(folder, self.precision, self.depth), {**content, "sha256": checksum(content)}
         )
@@ -79,19 +86,27 @@ class Calibration:
                 name: {score: _read_terms(terms) for score, terms in scores.items()}
                 for name, scores in content["distances"].items()
             }
+            content["source"] = PoseSource(**content["source"])
             return cls(*(content[each.name] for each in fields(cls)))
+
+    @property
+    def default_score(self) -> str:
+        """Only another estimator's poses can be calibrated with no pictures, and then they have just a radius."""
+        return "pose" if all("pose" in scores for scores in self.distances.values()) else RADIUS
 
     def of(self, name: str, score: str) -> Terms:
         if score not in self.distances.get(name, {}):
             raise ValueError(f"the calibration has no {score} scores for {name}. {_REMEDY}")
         return self.distances[name][score]
 
-    def void_reason(self, camera: Camera, simulated: bool) -> str:
+    def void_reason(self, camera: Camera, simulated: bool, source: str = "") -> str:
         """Why frames from this camera cannot be like the calibration's; empty if nothing says so."""
         if self.simulated and not simulated:
             return "the calibration was made on renders, and the camera is not declared simulated"
         if simulated and not self.simulated:
             return "the calibration was made on real frames, and the camera is simulated"
+        if source not in ("", self.source.name):
+            return f"the poses are from {source}, and the calibration is of those from {self.source.name}"
         if not any(map(camera.matches, self.calibrated_cameras)):
             return "the camera's size, matrix or distortion is not the calibrated camera's"
         return ""
@@ -112,7 +127,7 @@ def _read_terms(terms: dict[str, list]) -> Terms:
 
 
 def _from_format_2(content: dict[str, Any]) -> dict[str, Any]:
-    """Format 2 had a row's terms in one list, other names for two keys, and no probe, recipe, depth or cut across."""
+    """Format 2 had a row's terms in one list, other names for two keys, and none of the keys that are added here."""
     cut = {"keypoints": slice(-2), "rotation": slice(-2, -1), "translation": slice(-1, None)}
 
     def named(score: str, rows: list[list]) -> dict[str, list]:
@@ -125,4 +140,12 @@ def _from_format_2(content: dict[str, Any]) -> dict[str, Any]:
         for name, scores in content["distances"].items()
     }
     renamed = {"drift_features": content["signs"], "appearances": content["looks"]}
-    return {**content, **renamed, "distances": distances, "probe": [], "recipe": {}, "depth": False}
+    return {
+        **content,
+        **renamed,
+        "distances": distances,
+        "probe": [],
+        "recipe": {},
+        "depth": False,
+        "source": {},
+    }

@@ -80,7 +80,12 @@ class FeatureLimits:
         if abs(features.get("depth_farther", 0.0)) > self._largest_slip:
             return _SLIP_FAULT
         return next(
-            (fault for feature, fault in _FAULTS.items() if features[feature] > self._limits[feature]), ""
+            (
+                fault
+                for feature, fault in _FAULTS.items()
+                if features.get(feature, -math.inf) > self._limits[feature]
+            ),
+            "",
         )
 
 

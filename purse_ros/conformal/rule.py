@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from purse_ros.conformal.scores import SCORES, Terms
+from purse_ros.conformal.scores import RADIUS, SCORES, Terms
 from purse_ros.conformal.thresholds import coverage_quantile, rank, shortfall, threshold
 
 
@@ -41,10 +41,14 @@ class Rule:
         rank(0, self.epsilon, self.delta)  # checks both
         if not self.score:
             object.__setattr__(self, "score", "ellipse" if self.per_keypoint else "pose")
-        if self.score not in SCORES:
-            raise ValueError(f"there is no score {self.score!r}. Choose one of {', '.join(SCORES)}.")
-        if self.per_keypoint and self.score == "pose":
-            raise ValueError("the pose score is joint. Choose another score for per-keypoint calibration.")
+        if self.score not in (*SCORES, RADIUS):
+            raise ValueError(
+                f"there is no score {self.score!r}. Choose one of {', '.join(SCORES)} and {RADIUS}."
+            )
+        if self.per_keypoint and self.score in ("pose", RADIUS):
+            raise ValueError(
+                f"the {self.score} score is joint. Choose another score for per-keypoint calibration."
+            )
 
     def thresholds(self, name: str, distances: Terms) -> Terms:
         """A threshold for each term, from the object's calibration distances. It has a row for each frame."""

@@ -15,6 +15,7 @@ from purse_ros.geometry.camera import project
 from purse_ros.geometry.symmetry import copies
 
 SCORES = ("pose", "ellipse", "ball", "vote")
+RADIUS = "radius"  # the score of another estimator's poses that no picture has checked
 CUT_TERMS = {
     "rotation": "angle",
     "translation": "distance",

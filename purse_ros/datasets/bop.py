@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from purse_ros.datasets.frame import Frame, FrameLocation, Label
@@ -40,6 +41,9 @@ class BopFolder:
         self, root: Path, split: str = "test", need_labels: bool = True, sensor: str = "", depth: bool = False
     ) -> None:
         self._depth = depth
+        self.given: dict[tuple[int, int], dict[str, Pose]] | None = (
+            None  # another estimator's, by scene and image
+        )
         folder = root / split if (root / split).is_dir() else root
         cameras = [path for at in ("", "*/") for path in folder.glob(at + _CAMERAS)]
         if not cameras:
@@ -62,6 +66,11 @@ class BopFolder:
         self.origins: list[dict[str, Any]] = [{"source": "BOP files"}]
         self.remarks = [f"Its frames are those of the sensor {suffix[1:]}."] if suffix else []
 
+    @property
+    def ids(self) -> set[tuple[int, int]]:
+        """Each frame's scene and image."""
+        return {(entry.scene, entry.number) for entry in self._entries}
+
     def __len__(self) -> int:
         return len(self._entries)
 
@@ -83,6 +92,7 @@ class BopFolder:
                 FrameLocation(str(self.path), index, scene, number),
                 _read_depth(entry.depth, entry.depth_scale) if self._depth and entry.depth else None,
                 entry.camera_pose,
+                None if self.given is None else self.given.get((scene, number), {}),
             )
 
 
@@ -199,21 +209,25 @@ def _read_labels(truth_file: Path, info_file: Path) -> dict[int, tuple[Label, ..
     with reading_json(truth_file, _REMEDY) as truth:
         return {
             int(key): tuple(
-                Label(int(row["obj_id"]), _read_pose(row, key), shares.get((int(key), i), np.nan))
+                Label(
+                    int(row["obj_id"]),
+                    read_pose(row["cam_R_m2c"], row["cam_t_m2c"], f"a label in frame {key}"),
+                    shares.get((int(key), i), np.nan),
+                )
                 for i, row in enumerate(rows)
             )
             for key, rows in truth.items()
         }
 
 
-def _read_pose(row: dict[str, Any], frame: str) -> np.ndarray:
-    rotation = np.array(row["cam_R_m2c"], float).reshape(3, 3)
-    translation = np.array(row["cam_t_m2c"], float).reshape(3) / 1000
+def read_pose(cam_r: ArrayLike, cam_t: ArrayLike, what: str) -> np.ndarray:
+    """(4,4) in metres, from BOP's nine numbers and its three in millimetres."""
+    rotation, translation = np.array(cam_r, float).reshape(3, 3), np.array(cam_t, float).reshape(3) / 1000
     if not (np.abs(rotation @ rotation.T - np.eye(3)).max() < 0.1 and np.linalg.det(rotation) > 0):
-        raise ValueError(f"cam_R_m2c in frame {frame} is not a rotation")
+        raise ValueError(f"the R of {what} is not a rotation")
     if not 0.01 < np.linalg.norm(translation) < 1000:
         raise ValueError(
-            f"cam_t_m2c in frame {frame} is {row['cam_t_m2c']}, which is implausible in millimetres"
+            f"the t of {what} is {np.ravel(cam_t).tolist()}, which is implausible in millimetres"
         )
     # Published labels are only nearly orthonormal.
     return Pose(Rotation.from_matrix(rotation).as_matrix(), translation).as_matrix()

@@ -33,13 +33,14 @@ _NOWHERE = FrameLocation()
 
 @dataclass(frozen=True)
 class Frame:
-    rgb: np.ndarray  # (H,W,3) uint8; empty in a bag that recorded the node's answers without the images
+    rgb: np.ndarray  # (H,W,3) uint8; empty in a bag that recorded answers or poses without the images
     camera: Camera
     labels: tuple[Label, ...]  # every instance in the frame; a known object with none is absent
     known: frozenset[int] | None = None  # the ids that have truth in this frame; None if all do
     location: FrameLocation = _NOWHERE
     depth: np.ndarray | None = None  # (H,W) float32 metres, registered to `rgb`; zero where unknown
     camera_pose: np.ndarray | None = None  # (4,4), from the camera's optical frame into a fixed one
+    given: dict[str, Pose] | None = None  # by object, a batch of another estimator's poses, as it gave them
 
     def poses_of(self, bop_id: int) -> Pose:
         """A batch, with every labelled instance of one object."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from purse_ros.conformal.scores import EXACT, LabelError
+from purse_ros.datasets.given_poses import Origin
 from purse_ros.depth_images import MAX_DEPTH_GAP
 
 
@@ -26,3 +27,4 @@ class DatasetOptions:
     depth_image: str = ""
     depth_info: str = ""
     max_depth_gap: float = MAX_DEPTH_GAP  # seconds
+    poses: Origin | None = None  # of another estimator

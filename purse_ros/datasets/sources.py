@@ -5,6 +5,7 @@ from pathlib import Path
 from purse_ros.datasets.bags.bag import Bag
 from purse_ros.datasets.bags.storage import is_bag, listing
 from purse_ros.datasets.bop import BopFolder, splits_in
+from purse_ros.datasets.bop_results import read_results
 from purse_ros.datasets.options import DatasetOptions
 
 Source = Bag | BopFolder
@@ -21,6 +22,16 @@ def open_data(path: Path, options: DatasetOptions, need_labels: bool = True) -> 
         raise ValueError(
             f"{path} is a BOP folder. Drop --truth, --labels, --span and --recorded, which are for bags."
         )
+    if origin := options.poses:
+        if not origin.file:
+            raise ValueError(
+                f"{path} is a BOP folder, so --poses must be a results file, which ends in .csv."
+            )
+        folder.given = read_results(origin.file, options.objects)
+        if folder.ids.isdisjoint(folder.given):
+            raise ValueError(
+                f"{origin.file} has no pose for a frame of {path}. Check its scene_id, im_id and obj_id."
+            )
     folder.simulated |= options.simulated
     return folder
 

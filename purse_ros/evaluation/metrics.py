@@ -137,7 +137,7 @@ class Judge(NamedTuple):
         for each in sets:
             promise = self.promise.by(each.depth.used)
             if promise.calibration.cameras:
-                reason = promise.calibration.void_reason(entry.camera, entry.simulated)
+                reason = promise.calibration.void_reason(entry.camera, entry.simulated, entry.source)
                 reason = reason or each.void_reason(promise.limits)
             else:  # A split is made of the very frames that it is tested on.
                 reason = each.void_reason(None)

@@ -58,7 +58,7 @@ def plan_recorded(records: list[Record], stored: list[Calibration]) -> tuple[lis
         if isinstance(each, Estimate)
     ]
     for name, size in {(each.name, each.guarantee.frames) for each in sets}:
-        if size not in {each.of(name, "pose").rows for each in stored if name in each.distances}:
+        if size not in {rows.rows for each in stored for rows in each.distances.get(name, {}).values()}:
             raise ValueError(
                 f"the node's calibration of {name} had {size} frames, unlike the bundle's, so its frames cannot be "
                 "kept out. Give the bundle as the robot ran it."

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from purse_ros.bundle import Bundle
+from purse_ros.calibrating.records import observation_of
+from purse_ros.conformal.source import PoseSource
 from purse_ros.datasets.frame import Frame
 from purse_ros.geometry import Pose
 from purse_ros.geometry.symmetry import copies
 from purse_ros.labelling.multi_view import PointSightings, Solution, camera_centers, projection, solve
 from purse_ros.objects.model import ObjectModel
 from purse_ros.perception.hypothesis import NO_DEPTH, DepthOutcome
-from purse_ros.perception.observation import Observation
 from purse_ros.perception.pipeline import Pipeline
 
 _LEAST_VIEWS, _LEAST_SHARE = 6, 0.3  # that agree; of those with an estimate
@@ -29,13 +30,13 @@ class ViewEstimate(NamedTuple):
 
 
 def estimate_views(
-    bundle: Bundle, views: Iterable[tuple[Frame, Pose]], device: str | None, depth: bool = False
+    bundle: Bundle, views: Iterable[tuple[Frame, Pose]], device: str | None, depth: bool, source: PoseSource
 ) -> dict[str, list[ViewEstimate]]:
     """By object. Each view is a frame and the scene's pose in it."""
     found = {model.name: list[ViewEstimate]() for model in bundle.objects}
     pipeline = Pipeline(bundle, device, depth_objects=found.keys() if depth else ())
     for frame, scene_pose in views:
-        for seen in pipeline(Observation(frame.rgb, frame.camera, frame.depth)):
+        for seen in pipeline(observation_of(frame, pipeline, source)):
             found[seen.model.name].append(
                 ViewEstimate(scene_pose.inverse() @ seen.pose, projection(frame, scene_pose), seen.depth)
             )

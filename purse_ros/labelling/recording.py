@@ -56,7 +56,10 @@ class StillRecording:
             yield frame, self.poses[frame.location.image]
 
     def some(self, count: int) -> Iterator[tuple[Frame, Pose]]:
-        return self.views(evenly_spaced(list(self.poses), count))
+        usable = [
+            n for place, n in enumerate(self._numbers) if n in self.poses and self._bag.has_given(place)
+        ]
+        return self.views(evenly_spaced(usable, count))
 
     def still_object(
         self, model: ObjectModel, solution: Solution, method: str, stated: LabelError | None

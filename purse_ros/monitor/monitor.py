@@ -1,10 +1,10 @@
 """An estimator for a stream of frames, which notices when they stop being like the calibration's."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import tee
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -71,8 +71,14 @@ class Monitor:
         cause = self.alarm.cause if self.alarm else ""
         return cause and f"the drift alarm rang on {cause}: the frames are not like the calibration's"
 
-    def __call__(self, rgb: np.ndarray, camera: Camera, depth: np.ndarray | None = None) -> list[Estimate]:
-        observation = Observation(rgb, camera, depth)
+    def __call__(
+        self,
+        rgb: np.ndarray | None,
+        camera: Camera,
+        depth: np.ndarray | None = None,
+        poses: Mapping[str, Any] | None = None,
+    ) -> list[Estimate]:
+        observation = self.estimator.observe(rgb, camera, depth, poses)
         return self.finish(self.begin(observation, self.estimator.pipeline(observation)))
 
     def begin(self, observation: Observation, predictions: Iterable[Prediction]) -> PendingFrame:
@@ -86,7 +92,7 @@ class Monitor:
         alarm, new = frame.alarm, set[str]()
         if (
             alarm
-            and frame.predictions
+            and any(each.features for each in frame.predictions)
             and not (alarm.cause or self.estimator.void_reason(frame.observation.camera))
         ):
             new = self._watch(alarm, frame.observation.rgb, frame.predictions)

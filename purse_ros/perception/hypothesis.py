@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from purse_ros.conformal.scores import Ellipses
 from purse_ros.geometry import Pose
 from purse_ros.geometry.camera import project
 from purse_ros.geometry.pnp import FitSettings, PoseFit
@@ -29,8 +30,17 @@ class DepthOutcome(NamedTuple):
 NO_DEPTH = DepthOutcome()
 
 
+class GivenPose(NamedTuple):
+    """Another estimator's pose, in the place of a keypoint network's output."""
+
+    model: ObjectModel
+    pose: Pose
+    ellipses: Ellipses  # its keypoints, each with a variance of one pixel
+    presence: float = 0.0
+
+
 class Hypothesis(NamedTuple):
-    keypoints: KeypointPrediction
+    keypoints: KeypointPrediction | GivenPose  # what proposed it
     fit: PoseFit
     confidence: float = 0.0  # a rough chance that the object is there; zero until the matcher has checked it
     depth: DepthOutcome = NO_DEPTH

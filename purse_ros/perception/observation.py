@@ -1,23 +1,25 @@
 """What the pipeline is given for one frame."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from purse_ros.depth_images import known_depth
-from purse_ros.geometry import Camera
+from purse_ros.geometry import Camera, Pose
 from purse_ros.perception.features import picture_features
 
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    rgb: np.ndarray  # (H,W,3) uint8, as the camera gave it
+    rgb: np.ndarray  # (H,W,3) uint8, as the camera gave it; `NO_PICTURE` where there are only poses
     camera: Camera
     depth: np.ndarray | None = (
         None  # float metres, registered to `rgb`, at any resolution; 0 or NaN where unknown
     )
     depth_fault: str = "there is no depth image"  # what is said if depth is wanted, and there is none
+    poses: Mapping[str, Pose] | None = None  # by object: a batch of another estimator's, of the mesh's frame
 
     def __post_init__(self) -> None:
         if not isinstance(self.camera, Camera):
@@ -29,7 +31,8 @@ class Observation:
             raise ValueError(
                 f"an image must be (H,W,3) uint8 RGB, not {rgb.shape} {rgb.dtype}. Convert it first."
             )
-        self.camera.check_size(rgb)
+        if rgb.size or self.poses is None:
+            self.camera.check_size(rgb)
         if self.depth is not None:
             object.__setattr__(self, "depth", depth := np.asarray(self.depth))
             if depth.dtype.kind != "f" or depth.ndim != 2:

@@ -11,6 +11,7 @@ from itertools import chain
 import numpy as np
 
 from purse_ros.bundle import Bundle
+from purse_ros.conformal.scores import RADIUS
 from purse_ros.geometry import Camera, Pose
 from purse_ros.geometry.icp import warm_up_icp
 from purse_ros.networks.crops import Pyramid
@@ -18,6 +19,7 @@ from purse_ros.networks.engines.engine import open_engine, precisions
 from purse_ros.objects.model import ObjectModel
 from purse_ros.perception.depth import checked_by_depth
 from purse_ros.perception.exposure import brightened
+from purse_ros.perception.given_poses import blended, unchecked
 from purse_ros.perception.hypothesis import DepthOutcome, Hypothesis
 from purse_ros.perception.observation import Observation
 from purse_ros.perception.prediction import Prediction, confidence_of, predict
@@ -42,11 +44,11 @@ class Pipeline:
 
         An observation's depth image is used for the `depth_objects`.
         """
-        self.depth_objects = frozenset(depth_objects)
+        self.depth_objects, self.checks_poses = frozenset(depth_objects), list(scores) != [RADIUS]
         self.bundle, self.settings, self.scores = (
             bundle,
             bundle.settings,
-            list(dict.fromkeys(["pose", *scores])),
+            [score for score in dict.fromkeys(["pose", *scores]) if score != RADIUS],
         )
         self.precision, self.threads = precisions(device, precision)[0], thread_count(threads)
         self.engine = open_engine(bundle, device, self.precision, threads)
@@ -59,6 +61,8 @@ class Pipeline:
             raise ValueError(
                 "a depth image needs the calibration that was made with depth. Load with depth=True."
             )
+        if not (observation.rgb.size and self.checks_poses):
+            return unchecked(self.bundle, observation)
         image = self.prepare(observation)
         find = partial(self._find, self.proposer(observation, image), image, observation)
         # A GPU takes all objects in one batch. On a CPU each object is a task of its own.
@@ -99,7 +103,14 @@ class Pipeline:
 
         # Size each score's set from the heatmaps, the fit and the confidence.
         return [
-            predict(each, observation, image.rgb, self.scores, self.settings, unresolved[each.model])
+            predict(
+                blended(each, observation, self.settings.external),
+                observation,
+                image.rgb,
+                self.scores,
+                self.settings,
+                unresolved[each.model],
+            )
             for each in kept
         ]
 

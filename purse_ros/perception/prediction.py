@@ -8,12 +8,13 @@ from scipy.special import expit, logit
 
 from purse_ros.conformal.drift import FeatureLimits, feature_key
 from purse_ros.conformal.promise import Promise
-from purse_ros.conformal.scores import Terms, UnitSet
+from purse_ros.conformal.scores import RADIUS, Terms, UnitSet
 from purse_ros.geometry import Pose
 from purse_ros.geometry.camera import project
 from purse_ros.objects.model import ObjectModel
 from purse_ros.perception.features import smear, window_scale
 from purse_ros.perception.hypothesis import DepthOutcome, Hypothesis
+from purse_ros.perception.keypoints import KeypointPrediction
 from purse_ros.perception.observation import Observation
 from purse_ros.perception.pose_score import pose_regions
 from purse_ros.perception.stereo import seen_from_origin
@@ -31,6 +32,10 @@ class Prediction:
     unresolved: int  # other places in the frame that look like this object, and have no prediction
     depth: DepthOutcome
 
+    def score_for(self, wanted: str) -> str:
+        """A given pose that no picture has checked has only its radius."""
+        return RADIUS if RADIUS in self.unit_sets else wanted
+
     def thresholds(self, score: str, promise: Promise) -> Terms:
         """The promise's, and larger where the frame is more blurred or the depth farther than is usual."""
         thresholds = promise.thresholds.times(
@@ -38,7 +43,7 @@ class Prediction:
         )
 
         # A moving camera may show the object anywhere along its smear.
-        unit_set, pixels = self.unit_sets[score], promise.limits.blur_pixels(self.features["smear"])
+        unit_set, pixels = self.unit_sets[score], promise.limits.blur_pixels(self.features.get("smear", 0.0))
         if not (pixels and unit_set.cut):
             return thresholds
         metres = pixels / window_scale(unit_set.keypoints.centers) * self.pose.apply(self.model.center)[2]
@@ -77,9 +82,12 @@ def predict(
     regions = {
         "pose": lambda: pose_regions(hypothesis, matrix, settings),
         "ellipse": lambda: (keypoints.ellipses, None),
-        "ball": lambda: (keypoints.balls(), None),
-        "vote": lambda: (keypoints.voted_ellipses(), None),
     }
+    if isinstance(heatmaps := keypoints, KeypointPrediction):
+        regions |= {
+            "ball": lambda: (heatmaps.balls(), None),
+            "vote": lambda: (heatmaps.voted_ellipses(), None),
+        }
 
     def unit_set(score: str) -> UnitSet:
         seen = UnitSet(model.keypoints, model.symmetry.transforms, matrix, *regions[score]())

@@ -66,7 +66,7 @@ def make_probe(pipeline: Pipeline) -> list[dict[str, Any]]:
 def probe_differences(pipeline: Pipeline, probe: list[dict[str, Any]]) -> dict[str, float]:
     """For each quantity, the median difference from what the probe expects."""
     differences = defaultdict[str, list[float]](list)
-    for entry in probe:
+    for entry in probe if pipeline.checks_poses else ():
         found = _measure(pipeline, entry, 0.0)
         for name, expected in entry["expected"].items():
             differences[name] += np.nan_to_num(
@@ -111,11 +111,11 @@ def _measure(pipeline: Pipeline, entry: dict[str, Any], least_confidence: float)
         if pipeline.depth_objects
         else None
     )
-    observation = Observation(np.asarray(pixels), camera, depth)
+    rough = pose.shifted(model.diameter * np.array([0.02, -0.02, 0.1]))
+    observation = Observation(np.asarray(pixels), camera, depth, poses={model.name: rough.at(None)})
     image = pipeline.prepare(observation)
     found = pipeline.proposer(observation, image).network_outputs(model, pose)
 
-    rough = pose.shifted(model.diameter * np.array([0.02, -0.02, 0.1]))
     for match in filter(None, pipeline.refiner(image, [(model, rough)], camera.matrix)):
         found["matched keypoints"] = project(model.keypoints, *match.fit.pose, camera.matrix)
         found["match deviations"] = np.log(match.fit.covariance.diagonal()) / 2

@@ -12,7 +12,8 @@ from purse_ros.networks.crops import Pyramid
 from purse_ros.networks.engines.engine import Engine
 from purse_ros.objects.model import ObjectModel
 from purse_ros.perception.crop_proposals import CropProposal, DetectedCrops, WholeFrame
-from purse_ros.perception.hypothesis import Hypothesis, fit_settings
+from purse_ros.perception.given_poses import GivenProposer
+from purse_ros.perception.hypothesis import GivenPose, Hypothesis, fit_settings
 from purse_ros.perception.keypoints import KeypointPrediction, TrainedKeypoints
 from purse_ros.perception.observation import Observation
 from purse_ros.support.threads import parallel_map
@@ -56,6 +57,8 @@ class KeypointNetwork(Protocol):
 
 def open_proposer(bundle: Bundle, engine: Engine, threads: int, votes: bool) -> Proposer:
     """The one place where bundles of different kinds part ways."""
+    if bundle.is_external:
+        return GivenProposer(bundle, engine)
     if bundle.onnx:
         from purse_ros.perception.onnx_keypoints import AdoptedKeypoints  # It imports PyTorch.
 
@@ -137,12 +140,14 @@ class _KeypointProposals:
     def _fit_promising(
         self, predicted: list[KeypointPrediction], rivals: Sequence[Hypothesis] = ()
     ) -> list[Hypothesis]:
-        others = predicted + [rival.keypoints for rival in rivals]
+        others = [*predicted, *(rival.keypoints for rival in rivals)]
         promising = [each for each in predicted if self._is_promising(each, others)]
         fits = parallel_map(self._engine.batch_threads, self._fit, promising)
         return [Hypothesis(keypoints, fit) for keypoints, fit in zip(promising, fits, strict=True) if fit]
 
-    def _is_promising(self, predicted: KeypointPrediction, others: list[KeypointPrediction]) -> bool:
+    def _is_promising(
+        self, predicted: KeypointPrediction, others: Sequence[KeypointPrediction | GivenPose]
+    ) -> bool:
         settings = self._settings.keypoints
         best = max(each.presence for each in others if each.model is predicted.model)
         needed = max(settings.least_presence, min(best - settings.presence_gap, settings.sure_presence))

@@ -3,10 +3,11 @@
 import threading
 import time
 from collections import deque
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from std_msgs.msg import Header
 
 from purse_ros.frames import is_rectified
 from purse_ros.ros.repeats import Repeats
@@ -18,11 +19,13 @@ _LARGE_IMAGES = "start the camera with config/fastdds_large_images.xml"
 
 
 class Capture(NamedTuple):
-    image: Image | CompressedImage
+    header: Header
+    image: Image | CompressedImage | None  # None for another estimator's poses whose image is not at hand
     info: CameraInfo
     arrival: float  # seconds, on the node's clock
     received: float  # the same moment, on the monotonic clock
     repeated: bool  # Its very pixels came lately under another stamp.
+    poses: Any = None  # the other estimator's message
 
 
 class CameraInput:
@@ -57,7 +60,7 @@ class CameraInput:
             # Where each image has had its own info, this one's is on its way, and may move the region of interest.
             info = self._changed.wait_for(own, _OWN_INFO_SECONDS * self._synchronised)
             self._synchronised = info is not None
-            return Capture(image, info or self._infos[-1], arrival, received, repeated)
+            return Capture(image.header, image, info or self._infos[-1], arrival, received, repeated)
 
     def close(self) -> None:
         with self._changed:

@@ -1,8 +1,6 @@
 """A depth camera's two topics, and the depth image that goes with a picture."""
 
 import threading
-import time
-from collections import deque
 
 import numpy as np
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
@@ -14,13 +12,9 @@ from purse_ros.frames import decode_camera, is_rectified, without_transport
 from purse_ros.geometry import Camera
 from purse_ros.ros.history import Unanswerable
 from purse_ros.ros.lifecycle import ManagedNode
-from purse_ros.ros.repeats import Repeats
+from purse_ros.ros.recent_images import PATIENCE_SECONDS, SILENCE_SECONDS, RecentImages
 from purse_ros.ros.topics import MatchedSubscription
 from purse_ros.ros.transforms import Transforms
-
-_KEPT = 30  # images
-_PATIENCE_SECONDS = 0.3  # for a depth image that comes after its picture, as one that DDS had to send again
-_SILENCE_SECONDS = 2.0  # After this, no picture waits.
 
 
 class DepthInput:
@@ -34,15 +28,14 @@ class DepthInput:
         max_gap: float,
         transforms: Transforms,
         simulated: bool,
+        seconds: float,
     ) -> None:
-        """A `simulated` sensor has no noise, so it may repeat an image."""
+        """A `simulated` sensor has no noise, so it may repeat an image. Images are kept for `seconds`."""
         self._max_gap, self._transforms, self._simulated = max_gap, transforms, simulated
-        self._changed, self._last_heard = threading.Condition(), -float("inf")
-        # Each with its stamp, and whether its pixels first came under another stamp.
-        self._images: deque[tuple[int, Image | CompressedImage, bool]] = deque(maxlen=_KEPT)
+        self._changed, self._images = threading.Condition(), RecentImages(seconds)
         self._info: CameraInfo | None = None
         self._sensor: Camera | None = None  # kept while it stays the same, for its undistortion maps
-        self.received, self._repeats = 0, Repeats()
+        self.received = 0
         self.topic = MatchedSubscription(node, (Image, CompressedImage), topic, self._on_image).topic
         self._is_named = bool(info_topic)
         beside = f"{without_transport(self.topic).rpartition('/')[0]}/camera_info"
@@ -65,19 +58,13 @@ class DepthInput:
             return None, str(error).rstrip(".")
 
     def _nearest(self, stamp: int) -> Image | CompressedImage:
-        def is_alive() -> bool:
-            return time.monotonic() - self._last_heard < _SILENCE_SECONDS
-
         with self._changed:
-            # Any image that is still to come is stamped later than the newest.
+            earliest = stamp - round(self._max_gap * 1e9)
             self._changed.wait_for(
-                lambda: not is_alive() or self._images[-1][0] >= stamp - self._max_gap * 1e9,
-                _PATIENCE_SECONDS,
+                lambda: not self._images.may_yet_come(earliest, SILENCE_SECONDS), PATIENCE_SECONDS
             )
-            own, image, repeated = min(
-                reversed(self._images), key=lambda each: abs(each[0] - stamp), default=(0, None, False)
-            )
-        if image is None or (abs(gap := (own - stamp) / 1e9) > self._max_gap and not is_alive()):
+            found, is_alive = self._images.nearest(stamp), self._images.is_alive(SILENCE_SECONDS)
+        if found is None or (abs(gap := (found.stamp - stamp) / 1e9) > self._max_gap and not is_alive):
             raise ValueError(f"no depth image is coming on {self.topic}. Check that topic and its driver.")
         if abs(gap) > self._max_gap:
             raise ValueError(
@@ -85,11 +72,11 @@ class DepthInput:
                 f"and max_depth_gap is {self._max_gap:g} s. The two are not synchronised, or it is late or lost, "
                 "which config/fastdds_large_images.xml may cure."
             )
-        if repeated and not self._simulated:
+        if found.repeated and not self._simulated:
             raise ValueError(
                 "the depth camera is frozen: it sent the same image under a new stamp. Restart it."
             )
-        return image
+        return found.image
 
     def _sensor_of(self, frame_id: str) -> Camera | None:
         info = self._info
@@ -101,10 +88,9 @@ class DepthInput:
         return self._sensor
 
     def _on_image(self, image: Image | CompressedImage) -> None:
-        stamp, repeated = nanoseconds(image.header.stamp), self._repeats(image)
         with self._changed:
-            self._images.append((stamp, image, repeated))
-            self._last_heard, self.received = time.monotonic(), self.received + 1
+            self._images.add(image)
+            self.received += 1
             self._changed.notify_all()
 
     def _on_info(self, info: CameraInfo) -> None:

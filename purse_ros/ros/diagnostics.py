@@ -9,9 +9,11 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from std_msgs.msg import Header
 
 from purse_ros.conformal.online import MAX_GROWTH
+from purse_ros.conformal.scores import RADIUS
 from purse_ros.ros.depth_input import DepthInput
 from purse_ros.ros.label_input import LabelInput
 from purse_ros.ros.lifecycle import ManagedNode
+from purse_ros.ros.pose_input import PoseInput
 from purse_ros.ros.topics import advertise, every
 from purse_ros.ros.worker import Worker
 
@@ -63,6 +65,7 @@ class Health:
         return {
             "camera": self._camera(received / seconds),
             **({"depth": self._depth(self._worker.depth)} if self._worker.depth else {}),
+            **({"poses": self._poses(source)} if isinstance(source := self._worker.input, PoseInput) else {}),
             "inference": self._inference(published / seconds),
             "calibration": self._calibration(),
             "drift": self._drift(),
@@ -87,6 +90,17 @@ class Health:
         if self._worker.stale:
             return ERROR, self._worker.stale, values
         return OK, "frames are arriving" if camera.received else "waiting for frames", values
+
+    def _poses(self, source: PoseInput) -> Report:
+        values = {
+            "source": self._monitor.estimator.source,
+            "dropped: bad poses": self._worker.errors["poses"],
+        }
+        if fault := source.source_silence(_RECENT_SECONDS) or self._recent_error("poses"):
+            return ERROR, fault, values
+        if source.unpaired and self._monitor.estimator.rule.score != RADIUS:
+            return WARN, f"every pose gets one radius, as {source.unpaired}", values
+        return OK, "no fault", values
 
     def _depth(self, depth: DepthInput) -> Report:
         fault, values = self._worker.depth_fault, {"topic": depth.topic, "received": depth.received}

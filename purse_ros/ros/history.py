@@ -42,9 +42,12 @@ class History:
 
     def __init__(self, length: int) -> None:
         self._results: deque[Result] = deque(maxlen=length)
-        self._refused: deque[tuple[int, str]] = deque(maxlen=length)
+        self._refused: deque[tuple[int, tuple[int, str]]] = deque(maxlen=length)
         self._lock, self._cleared = threading.RLock(), 0.0
-        self._last_refusal = ""  # since the latest result
+        self._last_refusal: tuple[int, str] | None = None  # since the latest result
+        self.source_silence: Callable[[], str] = (
+            str  # why another estimator's poses have stopped, if they have
+        )
         self.on_clear: list[Callable[[], None]] = []
 
     @property
@@ -53,8 +56,8 @@ class History:
             return nanoseconds(self._results[-1].header.stamp) if self._results else 0
 
     @property
-    def last_refusal(self) -> str:
-        """Why the newest frame was dropped; empty if it was not."""
+    def last_refusal(self) -> tuple[int, str] | None:
+        """The status and the message, if the newest frame was dropped."""
         return self._last_refusal
 
     def add(self, result: Result, received: float) -> bool:
@@ -70,13 +73,13 @@ class History:
                 ambiguous = last.ambiguous or _picture(last) != _picture(result)
                 result = replace(result, labelled=last.labelled, ambiguous=ambiguous)
             self._results.append(result)
-            self._last_refusal = ""
+            self._last_refusal = None
             return True
 
-    def refuse(self, header: Header, reason: str) -> None:
+    def refuse(self, header: Header, reason: str, status: int) -> None:
         with self._lock:
-            self._refused.append((nanoseconds(header.stamp), reason))
-            self._last_refusal = reason
+            self._last_refusal = status, f"the frame was dropped: {reason}"
+            self._refused.append((nanoseconds(header.stamp), self._last_refusal))
 
     def clear(self) -> None:
         with self._lock:
@@ -89,13 +92,15 @@ class History:
             try:
                 return self._find(stamp)
             except Unanswerable:
-                if reason := dict(self._refused).get(stamp) if stamp else self._last_refusal:
-                    raise Unanswerable(Status.BAD_FRAME, f"the frame was dropped: {reason}") from None
+                if refusal := dict(self._refused).get(stamp) if stamp else self._last_refusal:
+                    raise Unanswerable(*refusal) from None
                 raise
 
     def _find(self, stamp: int) -> Result:
         results = self._results
         if not results:
+            if silence := self.source_silence():
+                raise Unanswerable(Status.SILENT_SOURCE, silence)
             raise Unanswerable(Status.NO_FRAME, "no frame has been processed yet.")
         if stamp == 0:
             return results[-1]
@@ -115,6 +120,6 @@ class History:
     def _forget(self) -> None:
         self._results.clear()
         self._refused.clear()
-        self._last_refusal = ""
+        self._last_refusal = None
         for callback in self.on_clear:
             callback()

@@ -2,12 +2,15 @@
 
 import gc
 from contextlib import ExitStack
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from rclpy.clock import JumpThreshold
 from rclpy.duration import Duration
 from std_srvs.srv import Trigger
 
+from purse_ros.datasets.given_poses import Origin
 from purse_ros.ros.camera_input import CameraInput
 from purse_ros.ros.depth_input import DepthInput
 from purse_ros.ros.diagnostics import Diagnostics, Health
@@ -17,10 +20,14 @@ from purse_ros.ros.label_input import LabelInput
 from purse_ros.ros.lifecycle import ManagedNode
 from purse_ros.ros.outputs import HAS_VISION_MSGS, Outputs
 from purse_ros.ros.parameters import Parameters
+from purse_ros.ros.pose_input import PoseInput
 from purse_ros.ros.running import spin
 from purse_ros.ros.services import Services
 from purse_ros.ros.transforms import HAS_TF, Transforms
 from purse_ros.ros.worker import Worker
+
+if TYPE_CHECKING:
+    from purse_ros.estimator import Estimator
 
 _ESTIMATOR_SETTINGS = (
     "bundle",
@@ -63,6 +70,7 @@ class PurseNode(ManagedNode):
             delta=settings["delta"] or None,
             depth=bool(settings["depth"]),
         )
+        self._origin = self._origin_of_poses(estimator)
         log.info("Loading kernels. The first start after installing compiles them, in up to a minute.")
         estimator.warm_up()
         self._monitor = Monitor(estimator, settings["false_alarms_per_hour"])
@@ -95,10 +103,21 @@ class PurseNode(ManagedNode):
         undo.callback(gc.unfreeze)
 
     def activate(self, undo: ExitStack) -> None:
-        camera, estimator = CameraInput(self, self._settings["rectification"]), self._monitor.estimator
+        estimator, rectification = self._monitor.estimator, self._settings["rectification"]
+        # Another estimator's poses may come as late as they are still of use. Otherwise depth is needed at once.
+        kept_seconds = self._settings["max_age"] + 1 if self._origin else 1
+        if self._origin:
+            camera: CameraInput = (
+                poses := PoseInput(self, rectification, self._origin, self._transforms, kept_seconds)
+            )
+            self._history.source_silence = partial(poses.source_silence, self._settings["max_age"])
+        else:
+            camera = CameraInput(self, rectification)
         undo.callback(self._history.clear)
         topic, info, gap, simulated = (self._settings[name] for name in _DEPTH_SETTINGS)
-        depth = DepthInput(self, topic, info, gap, self._transforms, simulated) if topic else None
+        depth = (
+            DepthInput(self, topic, info, gap, self._transforms, simulated, kept_seconds) if topic else None
+        )
         worker = Worker(self, camera, self._monitor, self._history, self._outputs, self._freshness, depth)
         undo.callback(worker.stop)
         self._diagnostics.health = Health(worker, self._monitor, self._label_input)
@@ -110,6 +129,24 @@ class PurseNode(ManagedNode):
             f"at epsilon {estimator.rule.epsilon}, "
             f"on {estimator.pipeline.engine.device} in {estimator.pipeline.precision}."
         )
+
+    def _origin_of_poses(self, estimator: "Estimator") -> Origin | None:
+        """Also tells the estimator its name."""
+        texts, bundle = self._settings["poses"].replace(",", " ").split(), estimator.bundle
+        if bundle.is_external != bool(texts):
+            raise ValueError(
+                "this bundle finds nothing by itself. Set the parameter `poses` to another estimator's topic."
+                if bundle.is_external
+                else "this bundle finds its own poses. Unset `poses`, or make one with `purse adopt --external`."
+            )
+        if not texts:
+            return None
+        origin = Origin.parse(texts, {model.name: model.bop_id for model in bundle.objects})
+        if origin.file:
+            raise ValueError("the parameter `poses` takes a topic or tf:FRAME, and not a file.")
+        origin = replace(origin, topic=origin.topic and self.resolve_topic_name(origin.topic))
+        estimator.source = self._settings["source_name"] or origin.name
+        return origin
 
     def _keep_alarm(self, key: tuple[str, ...]) -> None:
         self._rung[key] = self._monitor.alarm.cause if self._monitor.alarm else ""

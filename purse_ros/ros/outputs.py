@@ -56,7 +56,10 @@ class Outputs:
             self._transforms.broadcast(header, frames)
         _offer(self._detections, lambda: _detections(header, posed))
         _offer(self._markers, lambda: markers(header, posed))
-        _offer(self._overlay, lambda: image_message(overlay(camera.undistort(rgb), estimates), header))
+        _offer(
+            self._overlay if rgb.size else None,
+            lambda: image_message(overlay(camera.undistort(rgb), estimates), header),
+        )
 
 
 def _offer(publisher: Publisher | None, build: Callable[[], Any]) -> None:

@@ -92,8 +92,10 @@ class Services:
         result = self._history.find(stamp := nanoseconds(request.header.stamp))
         response.header = result.header
         if stale := self._freshness.fault(result):
+            if silence := self._history.source_silence():
+                raise Unanswerable(Status.SILENT_SOURCE, silence)
             if not stamp and (refusal := self._history.last_refusal):
-                raise Unanswerable(Status.BAD_FRAME, f"the frame was dropped: {refusal}")
+                raise Unanswerable(*refusal)
             raise Unanswerable(Status.STALE, f"{stale}.")
         if result.failure:
             raise Unanswerable(Status.FAILED, result.failure)

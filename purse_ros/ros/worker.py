@@ -12,22 +12,24 @@ from typing import TYPE_CHECKING, NoReturn
 import numpy as np
 from rclpy.node import Node
 
-from purse_ros.frames import decode_camera, decode_image
-from purse_ros.geometry import Camera
+from purse_ros.frames import NO_PICTURE, decode_camera, decode_image
+from purse_ros.geometry import Camera, Pose
 from purse_ros.perception.observation import Observation
+from purse_ros.perception.pose_input import checked_given_poses
 from purse_ros.ros.camera_input import CameraInput, Capture
 from purse_ros.ros.depth_input import DepthInput
 from purse_ros.ros.freshness import Freshness
-from purse_ros.ros.history import History, Result
+from purse_ros.ros.history import History, Result, Status
 from purse_ros.ros.messages import failure_message, purse_message
 from purse_ros.ros.outputs import Outputs
+from purse_ros.ros.pose_input import BadSource, PoseInput
 from purse_ros.support.threads import give_way
 
 if TYPE_CHECKING:
     from purse_ros.monitor import Monitor
     from purse_ros.monitor.monitor import PendingFrame
 
-STAGES = ("waiting", "image", "camera info", "depth", "network", "sets", "outputs", "total")
+STAGES = ("waiting", "image", "camera info", "poses", "depth", "network", "sets", "outputs", "total")
 
 
 class Worker:
@@ -123,29 +125,41 @@ class Worker:
         """What is left to do for the frame. A failure is left too, so that answers keep the frames' order."""
         try:
             with self._stage("image"):
-                rgb = decode_image(capture.image)
+                rgb = decode_image(capture.image) if capture.image else NO_PICTURE
             with self._stage("camera info"):
                 camera = self._camera_of(capture, rgb)
-            depth: tuple = ()
+            poses = self._given_poses(self.input, capture) if isinstance(self.input, PoseInput) else None
+            depth, fault = None, ""
             if self.depth:
                 with self._stage("depth"):
-                    depth = self.depth.paired_with(capture.image.header, camera)
+                    depth, fault = self.depth.paired_with(capture.header, camera)
         except Exception as error:
             return partial(self._refuse, capture, error)
         try:
             with self._stage("network"):
-                observation = Observation(rgb, camera, *depth)
+                observation = Observation(rgb, camera, depth, fault, poses)
                 pending = self._monitor.begin(observation, self._monitor.estimator.pipeline(observation))
         except Exception as error:
             return partial(self._fail, capture, rgb, camera, error)
         return partial(self._publish, capture, pending)
 
+    def _given_poses(self, source: PoseInput, capture: Capture) -> dict[str, Pose] | None:
+        estimator = self._monitor.estimator
+        with self._stage("poses"):
+            try:
+                return checked_given_poses(
+                    estimator.bundle, estimator.calibration.source, source.poses(capture)
+                )
+            except ValueError as error:
+                raise BadSource(error) from error
+
     def _refuse(self, capture: Capture, error: Exception) -> None:
-        self._history.refuse(capture.image.header, _describe(error))
+        status = Status.BAD_SOURCE if isinstance(error, BadSource) else Status.BAD_FRAME
+        self._history.refuse(capture.header, _describe(error), status)
         raise error
 
     def _fail(self, capture: Capture, rgb: np.ndarray, camera: Camera, error: Exception) -> NoReturn:
-        header, reason = capture.image.header, f"inference failed: {_describe(error)}"
+        header, reason = capture.header, f"inference failed: {_describe(error)}"
         if self._history.add(Result(header, capture.arrival, [], capture.repeated, reason), capture.received):
             failures = [
                 failure_message(model.name, reason) for model in self._monitor.estimator.bundle.objects
@@ -154,7 +168,7 @@ class Worker:
         raise error
 
     def _publish(self, capture: Capture, pending: "PendingFrame") -> None:
-        header, monitor = capture.image.header, self._monitor
+        header, monitor = capture.header, self._monitor
         rgb, camera = pending.observation.rgb, pending.observation.camera
         try:
             with self._stage("sets"):
@@ -194,7 +208,8 @@ class Worker:
     def _camera_of(self, capture: Capture, rgb: np.ndarray) -> Camera:
         """The same object while the camera stays the same, since it keeps its undistortion maps."""
         camera = decode_camera(capture.info, self.input.rectified)
-        camera.check_size(rgb)
+        if capture.image:
+            camera.check_size(rgb)
         if self.camera is None or camera.to_json() != self.camera.to_json():
             self.camera = camera
         return self.camera

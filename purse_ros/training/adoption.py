@@ -1,4 +1,4 @@
-"""A bundle around a user's own heatmap networks."""
+"""A bundle around a user's own heatmap networks, or around another estimator's poses."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +19,19 @@ from purse_ros.bundle import (
 )
 from purse_ros.objects.model import ObjectModel
 from purse_ros.perception.onnx_keypoints import OnnxHeatmaps
-from purse_ros.settings import ADOPTED_CONFIDENCE, ExposureSettings, NetworkSettings, Settings
+from purse_ros.settings import (
+    ADOPTED_CONFIDENCE,
+    EXTERNAL_SETTINGS,
+    ExposureSettings,
+    NetworkSettings,
+    Settings,
+)
+
+
+def adopt_external(models: tuple[ObjectModel, ...]) -> Bundle:
+    """With the packaged matcher, which serves any mesh."""
+    packaged = Bundle.load(DEMO_BUNDLE).networks
+    return Bundle(models, EXTERNAL_SETTINGS, {name: packaged[name] for name in (MATCHER, INT8_FILES[MATCH])})
 
 
 def adopt(

@@ -66,7 +66,7 @@ def test_every_service_has_the_same_distinct_statuses_and_none_is_zero():
         }
 
     expected = codes(srv.CheckMembership)
-    assert sorted(expected.values()) == list(range(1, 14))
+    assert sorted(expected.values()) == list(range(1, 16))
     assert [codes(service) for service in (srv.CheckTolerance, srv.CheckClearance, srv.GetReach)] == [
         expected
     ] * 3

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from purse_ros.datasets.bags.depth import DepthStream
+from purse_ros.datasets.bags.given_poses import given_poses
 from purse_ros.datasets.bags.index import POSES, BagIndex
 from purse_ros.datasets.bags.replay_metadata import with_metadata
 from purse_ros.datasets.bags.storage import Storage
@@ -19,9 +20,7 @@ from purse_ros.datasets.bags.truth import TruePoses, TruthFinder, follow, resolv
 from purse_ros.datasets.frame import Frame, FrameLocation, Label
 from purse_ros.datasets.message_codec import nanoseconds
 from purse_ros.datasets.options import DatasetOptions
-from purse_ros.frames import decode_image
-
-_NO_PICTURE = np.zeros((0, 0, 3), np.uint8)
+from purse_ros.frames import NO_PICTURE, decode_image
 
 
 class Bag:
@@ -52,6 +51,9 @@ class Bag:
                 if fixed_frame:
                     self.scene_poses = follow(storage, index, resolve(storage, fixed_frame), options.max_gap)
             self._depth = DepthStream(storage, index, options) if options.depth else None
+            self._given = (
+                given_poses(storage, index, options.poses, options.max_gap) if options.poses else None
+            )
             if self._depth:
                 self.remarks.append(
                     f"{self._depth.is_paired.sum()} frames have depth, from {self._depth.topic}."
@@ -78,6 +80,10 @@ class Bag:
         wanted = sorted(positions)
         return self._read(wanted, [(time, time + 1) for time in np.unique(self.index.times[wanted]).tolist()])
 
+    def has_given(self, position: int) -> bool:
+        """False where another estimator's poses are wanted, and it did not answer this frame."""
+        return self._given is None or position in self._given
+
     def answered(self) -> Iterator[tuple[Frame, Any]]:
         """Each frame with the `PurseArray` that the node published for it."""
         messages = self._storage.messages([self.index.answers], [self.index.window])
@@ -95,10 +101,12 @@ class Bag:
         stamped = usable_stamps(index, options.max_gap) if index.answers else None
         seen = set[int]()
         for position, stamp in enumerate(index.stamps.tolist()):
-            frame, is_odd = self._frame(position, _NO_PICTURE), not stamp or stamp in seen
+            frame, is_odd = self._frame(position, NO_PICTURE), not stamp or stamp in seen
             seen.add(stamp)
             if stamped is not None and not (stamped[position] and stamp in index.answered):
                 self.left_out["have no answer from the node"] += 1
+            elif not self.has_given(position):
+                self.left_out["have no message from the source of the poses"] += 1
             elif any(map(frame.knows, options.objects.values() or self.bop_ids)):
                 positions.append(position)
             else:
@@ -124,7 +132,7 @@ class Bag:
                 return
             if (time, nanoseconds(body.header.stamp)) == (index.times[position], index.stamps[position]):
                 with self._named_in_errors(f", frame {index.numbers[position]}"):
-                    frame = self._frame(position, decode_image(body) if index.has_images else _NO_PICTURE)
+                    frame = self._frame(position, decode_image(body) if index.has_images else NO_PICTURE)
                     if index.has_images:
                         frame.camera.check_size(frame.rgb)
                     frame = replace(frame, depth=next(depths))
@@ -151,6 +159,8 @@ class Bag:
             str(self.path), position, 0, int(index.numbers[position]), int(self._clock[position])
         )
         frame = Frame(rgb, index.camera(position), labels, frozenset(found), location)
+        if self._given is not None:
+            frame = replace(frame, given=self._given.get(position, {}))
         return (
             with_metadata(frame, metadata, listed, self._truths.keys() - found.keys()) if metadata else frame
         )

@@ -30,7 +30,7 @@ POSES = (
     "nav_msgs/msg/Odometry",
     POSE_ARRAY,
 )
-_TF = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
+TF = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
 _NO_POSE = (np.nan,) * 7
 
 
@@ -41,7 +41,7 @@ def listed_id(storage: Storage, topic: str) -> int | None:
 
 
 class BagIndex:
-    """Frames are the images, or the node's answers in a bag that has only those."""
+    """Frames are the images, or else the node's answers, or else the camera infos."""
 
     def __init__(
         self, storage: Storage, options: DatasetOptions, pose_topics: Collection[str], tf: bool
@@ -49,8 +49,9 @@ class BagIndex:
         scored = options.answers is not None
         self.answers = storage.choose((ANSWERS,), options.answers or "", "--purses") if scored else ""
         pictures = [options.image] if options.image else _picture_topics(storage)
-        self.has_images = not scored or bool(pictures)
+        self.has_images = not (scored or options.poses) or bool(pictures)
         self.topic = _choose_picture(storage, pictures) if self.has_images else self.answers
+        self.topic = self.topic or storage.choose((INFO,), options.camera_info, "--camera-info")
         beside = info_beside(storage, self.topic)
         self.info = storage.choose((INFO,), options.camera_info or beside or "", "--camera-info")
         start, stop = (storage.start + int(seconds * 1e9) for seconds in options.span or (0, 0))
@@ -72,7 +73,7 @@ class BagIndex:
             self.answers,
             *pose_topics,
             *metadata,
-            *storage.topics_of(*_TF * (tf or options.depth)),
+            *storage.topics_of(*TF * (tf or options.depth or bool(options.poses))),
         }
 
         frames, count, first = array("q"), 0, ""
@@ -119,7 +120,7 @@ class BagIndex:
 
     def _add_truth(self, storage: Storage, topic: str, body: Any) -> None:
         kind = storage.types[topic]
-        if kind in _TF:
+        if kind in TF:
             for each in body.transforms:
                 parent, child, stamp = each.header.frame_id, each.child_frame_id, each.header.stamp
                 self.tree.add(topic, parent, child.lstrip("/"), nanoseconds(stamp), xyz_xyzw(each.transform))

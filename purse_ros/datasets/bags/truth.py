@@ -38,7 +38,14 @@ class TruthFinder:
             name, _, source = text.rpartition("=")
             own, source = self._sources[self._id_of(name)], resolve(storage, source)
             own += [source] * (source not in own)  # Twice would be two instances.
-        self._candidates = [resolve(storage, topic) for topic in self.topics if not _ESTIMATES.search(topic)]
+        origin = options.poses
+        self._estimates = (
+            {*(origin.frames or [origin.name])} if origin else set()
+        )  # which are no truth either
+        for source in self._estimates.intersection(name for own in self._sources.values() for name in own):
+            raise ValueError(f"{source} cannot be both the truth and the poses that are held against it.")
+        topics = (resolve(storage, topic) for topic in self.topics if not _ESTIMATES.search(topic))
+        self._candidates = [topic for topic in topics if topic not in self._estimates]
         self._path = options.labels or labels_path(storage.path)
         self._labels = Labels.load(self._path) if options.labels or self._path.exists() else None
         if (
@@ -88,7 +95,7 @@ class TruthFinder:
 
     def _named(self, index: BagIndex) -> dict[int, list[str]]:
         objects, named = self._options.objects, defaultdict(list)
-        for source in (*self._candidates, *sorted(index.tree.frames)):
+        for source in (*self._candidates, *sorted(index.tree.frames - self._estimates)):
             parts = source.split("/") if source.startswith("/") else [source]  # The node prefixes its frames.
             numbered = {int(name[1]) for part in parts if (name := re.fullmatch(r"obj_(\d+)", part))}
             for bop_id in numbered | {objects[part] for part in parts if part in objects}:
