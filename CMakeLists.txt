@@ -24,6 +24,16 @@ foreach(target IN LISTS imported)
   set_target_properties(${target} PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${existing}")
 endforeach()
 
+# The C++ header, which goes beside the generated ones. Other packages link purse_ros::pose_set.
+rosidl_get_typesupport_target(messages ${PROJECT_NAME} rosidl_typesupport_cpp)
+add_library(pose_set INTERFACE)
+target_include_directories(pose_set INTERFACE "$<INSTALL_INTERFACE:include/${PROJECT_NAME}>")
+target_compile_features(pose_set INTERFACE cxx_std_17)
+target_link_libraries(pose_set INTERFACE ${messages})
+install(DIRECTORY include/ DESTINATION include/${PROJECT_NAME})
+install(TARGETS pose_set EXPORT export_pose_set)
+ament_export_targets(export_pose_set)
+
 # The generator has made a Python package of this name, so the modules join it there.
 # What `pip install -e` generated in the source tree stays behind.
 install(DIRECTORY purse_ros DESTINATION "${PYTHON_INSTALL_DIR}"

@@ -37,7 +37,13 @@ class BuildMessages(build_ext):
         for library in generated.glob("*.so"):
             (package / library.name).unlink(missing_ok=True)
             shutil.copy(library, package)
-        patterns = ("lib/*.so", "lib/purse_ros/*", "share/ament_index/**/*", "share/purse_ros/**/*")
+        patterns = (
+            "include/**/*",
+            "lib/*.so",
+            "lib/purse_ros/*",
+            "share/ament_index/**/*",
+            "share/purse_ros/**/*",
+        )
         self.distribution.data_files = [
             (str(path.parent.relative_to(prefix)), [os.path.relpath(path)])
             for pattern in patterns
