@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from purse_ros.conformal.rule import Guarantee
 from purse_ros.geometry import Answer, Bounds, Purse, Reach, average_pose
+from purse_ros.geometry.envelope import Envelope, certified_envelope
 from purse_ros.geometry.poses import Pose
 from purse_ros.objects.model import ObjectModel
 
@@ -70,6 +71,11 @@ class Estimate:
         turns = Rotation.from_matrix(rotations @ self.pose.rotation.T).as_rotvec()
         offsets = np.hstack([translations - self.pose.translation, turns])
         return offsets.T @ offsets / len(offsets)
+
+    @cached_property
+    def envelope(self) -> Envelope | None:
+        """It holds the object under every pose in the set. None with no known member, or if the set is unbounded."""
+        return certified_envelope(self.purse, self.model.hull, self.pose) if self.pose else None
 
     def contains(self, rotations: ArrayLike, translations: ArrayLike) -> np.ndarray:
         return self.purse.contains(rotations, translations)
