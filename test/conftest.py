@@ -16,7 +16,8 @@ ROOT = Path(__file__).parents[1]
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
-    if report.skipped and os.environ.get("PURSE_REQUIRE_DATA") and "shared" in str(report.longrepr[-1]):
+    is_required = report.skipped and any(word in str(report.longrepr[-1]) for word in ("shared", "chromium"))
+    if is_required and os.environ.get("PURSE_REQUIRE_DATA"):
         report.outcome, report.longrepr = "failed", f"PURSE_REQUIRE_DATA is set: {report.longrepr[-1]}"
     return report
 
@@ -134,3 +135,11 @@ def external_bundle(frames, tmp_path_factory):
         == 0
     )
     return folder / "bundle"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from browser import chromium
+
+    with chromium() as window:
+        yield window

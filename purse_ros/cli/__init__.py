@@ -29,7 +29,7 @@ def main(argv: list[str] | None = None) -> int:
         verb.set_defaults(run=module.run)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # An ASCII locale has no ° or ×.
-    args = parser.parse_args(argv)
+    args = parser.parse_args(argv, argparse.Namespace(argv=sys.argv[1:] if argv is None else argv))
     try:
         return args.run(args) or 0
     except (ValueError, OSError) as error:

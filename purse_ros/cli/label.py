@@ -110,7 +110,7 @@ def _label(args: argparse.Namespace) -> None:
     from purse_ros.datasets.contact_sheet import SHEET_FRAMES, contact_sheet
     from purse_ros.datasets.frame import Label
     from purse_ros.datasets.labels_file import Labels, StillObject, labels_path
-    from purse_ros.labelling.marks import write_marking_page
+    from purse_ros.labelling.marks_page import write_marking_page
     from purse_ros.labelling.recording import StillRecording
     from purse_ros.support.files import check_writable
     from purse_ros.support.pictures import save_sheet
@@ -149,11 +149,9 @@ def _label(args: argparse.Namespace) -> None:
     scene = StillRecording(bag, board, args.fixed_frame)
     print(f"The camera's pose is known in {len(scene.poses)} of {len(bag)} frames.", flush=True)
     if args.page:
-        frames = (frame for frame, _ in scene.some(args.views or SHEET_FRAMES))
-        write_marking_page(args.page, [models[name] for name in present], frames)
-        return print(
-            f"Open {args.page}, mark the points, and run this again with --marks in place of --page."
-        )
+        views, command = scene.some(args.views or SHEET_FRAMES), _marks_command(args.argv)
+        write_marking_page(args.page, [models[name] for name in present], views, bag.index.identity, command)
+        return print(f"Open {args.page}, mark the points and save them. Then run: {command}")
     found = _find(args, bundle, scene, present)
     frames = (
         replace(
@@ -170,6 +168,15 @@ def _label(args: argparse.Namespace) -> None:
     print(f"Wrote {path} and {sheet}. Check that each green outline sits on its object.")
     if not args.marks:
         print(f"If so, run: purse label --confirm {shlex.quote(str(path))}")
+
+
+def _marks_command(argv: list[str]) -> str:
+    """The command line that wrote the page, with --marks in place of the page's own options."""
+    own = argparse.ArgumentParser(add_help=False)
+    for option in ("--page", "--views", "--marks"):
+        own.add_argument(option)
+    verb, *others = own.parse_known_args(argv)[1]
+    return shlex.join(["purse", verb, "--marks", "marks.json", *others])
 
 
 def _board(args: argparse.Namespace) -> "Board":

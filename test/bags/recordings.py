@@ -19,6 +19,7 @@ from purse_ros.training.demo_object import BOP_ID, tugboat
 START, PERIOD = 1_700_000_000 * 10**9, 10**8
 BOARD, BOARD_OPTIONS = Board(7, 5, 0.035, 0.02625), ["--board", "7x5", "--square", "0.035"]
 CAMERA = Camera([[600, 0, 319.5], [0, 600, 239.5], [0, 0, 1]], 640, 480, [-0.12, 0.05, 0.001, -0.001, 0])
+CORNERS = np.array([[-72, 35, -10], [-72, -35, -10], [35, 26, 32.5], [-13, -26, 32.5], [73, 0, -10]]) / 1000
 _TABLE_PIXELS, _TABLE_ORIGIN = 2000, np.array([-0.6, -0.6])  # a metre; in the board's frame
 
 
@@ -108,6 +109,20 @@ def tf_row(stamp, parent, child, matrix, topic="/tf"):
     transform = message("geometry_msgs/Transform", shift, parts.orientation)
     link = message("geometry_msgs/TransformStamped", header(stamp, parent), child, transform)
     return topic, stamp, message("tf2_msgs/TFMessage", [link])
+
+
+def arm_messages(scenes):
+    """The camera's motion, as TF from the frame `base`."""
+    base = rigid((30, 40, 50), (1, 2, 3))
+    return [
+        tf_row(START + n * PERIOD, "base", FRAME_ID, base @ np.linalg.inv(s)) for n, s in enumerate(scenes)
+    ]
+
+
+def recorded_pixel(frame, point):
+    """Where the lens shows a point of the frame's first object."""
+    seen = frame.labels[0].pose[:3] @ np.append(point, 1)
+    return cv2.projectPoints(seen, np.zeros(3), np.zeros(3), CAMERA.matrix, CAMERA.distortion)[0].ravel()
 
 
 def write(path, rows, storage="MCAP", compression="NONE", types=TYPES):

@@ -4,17 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cv2 import projectPoints
 from recordings import (
     BOARD,
     BOARD_OPTIONS,
-    CAMERA,
-    PERIOD,
-    START,
+    CORNERS,
+    arm_messages,
     camera_messages,
     orbit,
+    recorded_pixel,
     rigid,
-    tf_row,
     truth_messages,
     write,
 )
@@ -29,8 +27,6 @@ from purse_ros.geometry import Camera, Pose
 from purse_ros.labelling.fitting import ViewEstimate, fit_views
 from purse_ros.labelling.multi_view import projection
 
-CORNERS = np.array([[-72, 35, -10], [-72, -35, -10], [35, 26, 32.5], [-13, -26, 32.5], [73, 0, -10]]) / 1000
-
 
 @pytest.fixture(scope="module")
 def recording():
@@ -40,24 +36,19 @@ def recording():
 @pytest.fixture
 def bag(recording, tmp_path):
     frames, scenes = recording
-    base = rigid((30, 40, 50), (1, 2, 3))
-    arm = [
-        tf_row(START + n * PERIOD, "base", FRAME_ID, base @ np.linalg.inv(s)) for n, s in enumerate(scenes)
-    ]
-    return write(tmp_path / "run", camera_messages(frames) + arm)
+    return write(tmp_path / "run", camera_messages(frames) + arm_messages(scenes))
 
 
 @pytest.fixture
 def marks(recording):
     """Clicks in three frames as they were recorded, rounded to whole pixels."""
-
-    def click(point, number):
-        seen = recording[0][number].labels[0].pose[:3] @ np.append(point, 1)
-        return (
-            projectPoints(seen, np.zeros(3), np.zeros(3), CAMERA.matrix, CAMERA.distortion)[0].round().ravel()
-        )
-
-    return [{"point": p.tolist(), "pixels": {n: click(p, n).tolist() for n in (0, 5, 11)}} for p in CORNERS]
+    return [
+        {
+            "point": p.tolist(),
+            "pixels": {n: recorded_pixel(recording[0][n], p).round().tolist() for n in (0, 5, 11)},
+        }
+        for p in CORNERS
+    ]
 
 
 def label(bag, *options):
