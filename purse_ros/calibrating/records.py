@@ -56,6 +56,7 @@ class Record:
     drift_features: dict[str, float]
     appearance: Appearance
     location: FrameLocation
+    bop_targets: dict[int, int] | None  # the frame's
     simulated: bool = False
     source: str = ""  # the name of the estimator whose poses it had
 
@@ -156,6 +157,7 @@ class Recorder:
             features,
             appearance,
             frame.location,
+            frame.bop_targets,
             self._simulated,
             self._source.name,
         ).without(~appearance.counted)

@@ -48,7 +48,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_running(parser)
     add_precision(parser, "the one that the node would run in")
     add = parser.add_argument_group("files to write").add_argument
-    add("--report", type=output(".html", ".htm"), metavar="HTML", help="charts and pictures, in one page")
+    add(
+        "--report", type=output(".html", ".htm"), metavar="HTML", help="verdicts, advice, charts and pictures"
+    )
     add("--json", type=output(".json"), help="every figure")
     add("--bop-results", type=output(".csv"), metavar="CSV", help="the estimates, for the BOP toolkit")
     limits = parser.add_argument_group(
@@ -150,7 +152,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         results.write_json(args.json)
     if args.report:
-        from purse_ros.evaluation.report import write_report
+        from purse_ros.evaluation.report.page import write_report
 
         write_report(args.report, results)
     if args.bop_results:

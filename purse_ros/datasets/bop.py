@@ -57,6 +57,7 @@ class BopFolder:
         self._entries = [entry for scene in scenes for entry in _read_scene(scene, suffix, need_labels)]
         if not self._entries:
             raise ValueError(f"{folder} lists no frames. Check the path.")
+        self._targets = _read_targets(scenes[0].resolve().parent)
         self.bop_ids = sorted({label.bop_id for entry in self._entries for label in entry.labels or ()})
         self.simulated = any(word in _RENDERED for word in scenes[0].resolve().parent.name.split("_"))
         self.simulated |= any(entry.simulated for entry in self._entries)
@@ -93,6 +94,7 @@ class BopFolder:
                 _read_depth(entry.depth, entry.depth_scale) if self._depth and entry.depth else None,
                 entry.camera_pose,
                 None if self.given is None else self.given.get((scene, number), {}),
+                None if self._targets is None else self._targets.get((scene, number), {}),
             )
 
 
@@ -190,6 +192,20 @@ def _read_scene(scene: Path, suffix: str, need_labels: bool) -> Iterator[_Entry]
             depths.get(number),
             *extras[number],
         )
+
+
+def _read_targets(split: Path) -> dict[tuple[int, int], dict[int, int]] | None:
+    """By scene, image and object, how many instances the benchmark scores. Only test splits have such a list."""
+    path, targets = split.parent / "test_targets_bop19.json", dict[tuple[int, int], dict[int, int]]()
+    if not (split.name.startswith("test") and path.exists()):
+        return None
+    with reading_json(path, _REMEDY) as rows:
+        for row in rows:
+            scene, image, bop_id, count = (
+                int(row[key]) for key in ("scene_id", "im_id", "obj_id", "inst_count")
+            )
+            targets.setdefault((scene, image), {})[bop_id] = count
+    return targets
 
 
 def _camera_pose(facts: dict[str, Any]) -> np.ndarray | None:

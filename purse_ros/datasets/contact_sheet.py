@@ -52,12 +52,17 @@ def _outlined(
     frame: Frame,
     labelled: list[tuple[ObjectModel, Pose]],
 ) -> np.ndarray:
-    """The silhouette, and the edges where one part of the object hides another."""
     image = cv2.warpAffine(ideal, view[:2], (width, PANEL_SIDE), flags=cv2.INTER_LINEAR)
     for model, pose in labelled:
-        buffer = DepthBuffer(view @ frame.camera.matrix, width, PANEL_SIDE)
-        buffer.add(model.vertices, model.faces, pose.shifted(-frame.camera.position).as_matrix())
-        nearness = buffer.inverse_depth
-        steps = nearness - cv2.erode(nearness, cv2.getStructuringElement(cv2.MORPH_CROSS, (5, 5)))
-        image[steps > nearness**2 * 0.15 * model.diameter] = TRUTH_COLOR
+        seen = pose.shifted(-frame.camera.position)
+        image[outline_mask(model, seen, view @ frame.camera.matrix, width, PANEL_SIDE)] = TRUTH_COLOR
     return image
+
+
+def outline_mask(model: ObjectModel, pose: Pose, matrix: np.ndarray, width: int, height: int) -> np.ndarray:
+    """The silhouette, and the edges where one part of the object hides another."""
+    buffer = DepthBuffer(matrix, width, height)
+    buffer.add(model.vertices, model.faces, pose.as_matrix())
+    nearness = buffer.inverse_depth
+    steps = nearness - cv2.erode(nearness, cv2.getStructuringElement(cv2.MORPH_CROSS, (5, 5)))
+    return steps > nearness**2 * 0.15 * model.diameter

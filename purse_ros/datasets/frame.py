@@ -41,6 +41,7 @@ class Frame:
     depth: np.ndarray | None = None  # (H,W) float32 metres, registered to `rgb`; zero where unknown
     camera_pose: np.ndarray | None = None  # (4,4), from the camera's optical frame into a fixed one
     given: dict[str, Pose] | None = None  # by object, a batch of another estimator's poses, as it gave them
+    bop_targets: dict[int, int] | None = None  # by id, how many instances BOP scores; None with no such list
 
     def poses_of(self, bop_id: int) -> Pose:
         """A batch, with every labelled instance of one object."""

@@ -18,6 +18,7 @@ from purse_ros.conformal.rule import Guarantee, Rule
 from purse_ros.conformal.scores import Terms
 from purse_ros.estimate import Estimate
 from purse_ros.estimator import conformalize
+from purse_ros.evaluation.bop_recall import bop_recalls
 from purse_ros.evaluation.splits import default_unit, groups_of
 from purse_ros.geometry import Pose, Verdict
 from purse_ros.geometry.camera import project
@@ -27,6 +28,10 @@ from purse_ros.support.progress import progress
 
 RECALL_PIXELS = 5.0
 _CALIBRATION_SHARE = 2 / 3
+_MOSTLY_HIDDEN = 0.5  # a visible share under this
+
+# Why an instance has no answer
+HIDDEN, NOT_FOUND, TOO_WIDE, EMPTY = "mostly hidden", "not found", "set too wide", "set empty"
 
 
 class Trial(NamedTuple):
@@ -56,6 +61,7 @@ class Tally:
     scored: list[tuple[str, Record]] = field(default_factory=list)  # the object and the frame of each
     covered_occluded: list[float] = field(default_factory=list)
     shown: list[str] = field(default_factory=list)  # each distinct frame that shows the object
+    instances: list[int] = field(default_factory=list)  # how many each of those shows
     # for each frame without the object
     ghost: list[bool] = field(default_factory=list)
     # for each labelled instance; one with no informative set is a miss, with infinite errors and bounds
@@ -69,6 +75,10 @@ class Tally:
     center_error: list[float] = field(default_factory=list)
     center_bound: list[float] = field(default_factory=list)
     graspable_instances: list[bool] = field(default_factory=list)
+    unanswered_cause: list[str] = field(default_factory=list)  # empty where it is answered
+    # for each instance that BOP counts: the share of BOP's thresholds at which it is found
+    mssd_recall: list[float] = field(default_factory=list)
+    mspd_recall: list[float] = field(default_factory=list)
     # for each set
     void_reason: list[str] = field(default_factory=list)  # empty where the promise is in force
     used_depth: list[bool] = field(default_factory=list)
@@ -84,12 +94,14 @@ class Tally:
             if values
             else np.nan
             for name, values in vars(self).items()
-            if name not in ("scored", "shown", "void_reason")
+            if name not in ("scored", "shown", "instances", "void_reason", "unanswered_cause")
         }
         figures["in_force"] = (
             float(np.mean([not each for each in self.void_reason])) if self.void_reason else np.nan
         )
-        figures["frames_shown"] = len(self.shown)
+        figures.update(
+            frames_shown=len(self.shown), frames_absent=len(self.ghost), instances=sum(self.instances)
+        )
         count = len({(name, entry.digest) for name, entry in self.scored})
         # Several objects in one frame are not independent, so pooled coverage gets no interval.
         low, high = interval(figures["covered"], count * (len({name for name, _ in self.scored}) == 1))
@@ -206,6 +218,7 @@ def evaluate(
     shares = [share for sighting in every.values() for share in sighting.visible_shares if share >= 0]
     occluded = np.quantile(shares, 0.25) if shares else np.nan
     tally.shown = [digest for digest, sighting in every.items() if sighting.truths.size]
+    tally.instances = [every[digest].truths.size for digest in tally.shown]
     for sighting in every.values():
         if sighting.counted and not sighting.truths.size:
             tally.ghost.append(bool(sighting.predictions))
@@ -213,8 +226,8 @@ def evaluate(
         entries = [entry for entry in trial.held_out if entry.sightings[model.name].truths.size]
         sightings = [entry.sightings[model.name] for entry in entries]
         if not any(sighting.predictions for sighting in sightings):
-            for sighting in sightings if number < measured else []:
-                _measure_instances(tally, model, sighting, [], [])
+            for entry in entries if number < measured else []:
+                _measure_instances(tally, model, entry, [], [])
             continue
         judge = Judge.of(model.name, trial, rule)
         for entry, sighting in progress(
@@ -234,14 +247,15 @@ def evaluate(
             if number < measured:
                 estimates = judge.estimates(sighting)
                 graspable = [_measure_grasp(tally, sighting, each, grasp) for each in estimates]
-                _measure_instances(tally, model, sighting, estimates, graspable)
+                _measure_instances(tally, model, entry, estimates, graspable)
     return tally
 
 
 def _measure_instances(
-    tally: Tally, model: ObjectModel, sighting: Sighting, estimates: list[Estimate], graspable: list[bool]
+    tally: Tally, model: ObjectModel, entry: Record, estimates: list[Estimate], graspable: list[bool]
 ) -> None:
     """Each estimate answers for one instance at most, the closest pairs first."""
+    sighting = entry.sightings[model.name]
     outcomes = np.full((sighting.truths.size, 8), np.inf)
     is_graspable = [False] * sighting.truths.size
     pairs = [
@@ -254,7 +268,12 @@ def _measure_instances(
         outcome, instance, number = min(pairs)
         outcomes[instance], is_graspable[instance] = outcome, graspable[number]
         pairs = [pair for pair in pairs if pair[1] != instance and pair[2] != number]
-    tally.answered += np.isfinite(outcomes[:, -1]).tolist()
+    answered = np.isfinite(outcomes[:, -1])
+    tally.answered += answered.tolist()
+    tally.unanswered_cause += _unanswered_causes(sighting.visible_shares, answered, estimates)
+    by_mssd, by_mspd = bop_recalls(model, entry, estimates)
+    tally.mssd_recall += by_mssd.tolist()
+    tally.mspd_recall += by_mspd.tolist()
     tally.recalled += (outcomes[:, 0] < RECALL_PIXELS).tolist()
     tally.recalled_without_symmetry += (outcomes[:, 1] < RECALL_PIXELS).tolist()
     tally.graspable_instances += is_graspable
@@ -262,6 +281,19 @@ def _measure_instances(
     sizes = *errors, tally.rotation_bound, tally.translation_bound, tally.center_bound
     for values, column in zip(sizes, outcomes[:, 2:].T, strict=True):
         values += column.tolist()
+
+
+def _unanswered_causes(
+    visible_shares: np.ndarray, answered: np.ndarray, estimates: list[Estimate]
+) -> list[str]:
+    """The sets that are no answer are put down to the most visible instances that have none."""
+    useless = [TOO_WIDE if each.bounds else EMPTY for each in estimates if not each.is_informative]
+    causes = [""] * len(answered)
+    for instance in np.argsort(-visible_shares):
+        if not answered[instance]:
+            is_hidden = visible_shares[instance] < _MOSTLY_HIDDEN
+            causes[instance] = useless.pop() if useless else HIDDEN if is_hidden else NOT_FOUND
+    return causes
 
 
 def _compare(model: ObjectModel, truth: Pose, estimate: Estimate) -> tuple[float, ...]:

@@ -14,7 +14,7 @@ from purse_ros.support.files import write_json, write_whole
 
 FORMAT_VERSION = 1
 POOLED = "(all)"
-_LEAST_WITH_DEPTH = 0.5
+LEAST_WITH_DEPTH = 0.5
 LEAST_IN_FORCE = 0.9  # of the sets, for figures to say anything of the promise
 
 
@@ -58,9 +58,9 @@ class Limits:
                 f"{name}'s promise is in force for only {figures['in_force']:.1%} of its sets, "
                 f"and must be for {LEAST_IN_FORCE:.0%}"
             )
-        if self != Limits() and depth and figures["used_depth"] < _LEAST_WITH_DEPTH:
+        if self != Limits() and depth and figures["used_depth"] < LEAST_WITH_DEPTH:
             failures.append(
-                f"depth served only {figures['used_depth']:.1%} of {name}'s sets; it must serve {_LEAST_WITH_DEPTH:.0%}"
+                f"depth served only {figures['used_depth']:.1%} of {name}'s sets; it must serve {LEAST_WITH_DEPTH:.0%}"
             )
         return failures
 
@@ -80,6 +80,11 @@ class Results:
     @property
     def recorded(self) -> bool:
         return self.trials[0][0] is None
+
+    @property
+    def is_resplit(self) -> bool:
+        """The figures are means over splits, and test no stored calibration."""
+        return len(self.trials) > 1
 
     @cached_property
     def figures(self) -> dict[str, dict[str, float]]:
@@ -101,7 +106,7 @@ class Results:
         content = {
             "format_version": FORMAT_VERSION,
             "bundle": self.bundle.fingerprint,
-            "tested": "recorded" if self.recorded else "stored" if len(self.trials) == 1 else "splits",
+            "tested": "recorded" if self.recorded else "splits" if self.is_resplit else "stored",
             "method": self.method,
             "rule": None if self.recorded else asdict(self.rule),
             "grasp": asdict(self.grasp),

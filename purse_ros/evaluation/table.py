@@ -24,6 +24,8 @@ def figure_rows(figures: dict[str, dict[str, float]]) -> list[list[str]]:
         "ghost": "ghosts in frames without it",
         "recalled": "2D-projection recall",
         "recalled_without_symmetry": "  not modulo symmetry",
+        "mssd_recall": "BOP's average recall by MSSD",
+        "mspd_recall": "  by MSPD",
         "graspable_instances": "instances within the grasp's tolerance",
         "graspable": "sets within the grasp's tolerance",
         "selected_miss": "  that miss the true pose",
@@ -37,6 +39,8 @@ def figure_rows(figures: dict[str, dict[str, float]]) -> list[list[str]]:
         "center_bound": ("median certified bound at the centre, metres", 1, 4),
         "translation_bound": ("  at the origin", 1, 4),
         "frames": ("distinct frames with a set", 1, 0),
+        "frames_absent": ("distinct frames without the object", 1, 0),
+        "instances": ("labelled instances", 1, 0),
     }
     rows = [["", *figures]]
     for key, (label, scale, decimals) in {

@@ -52,7 +52,7 @@ def test_lmo_as_a_bag_gives_the_figures_of_its_folder_with_no_ros(tmp_path, shar
     for file in scene.glob("*.json"):
         file.write_text(json.dumps(dict(list(json.loads(file.read_text()).items())[:6])))
     blocked = "sys.modules.update(dict.fromkeys(['rclpy', 'purse_ros.msg', 'std_msgs', 'geometry_msgs']))"
-    code = f"import sys; {blocked}; import purse_ros.evaluation.report, purse_ros.cli.__main__"
+    code = f"import sys; {blocked}; import purse_ros.evaluation.report.page, purse_ros.cli.__main__"
     subprocess.run([sys.executable, "-c", code, "replay", scene, "--record", tmp_path / "bag"], check=True)
     folder, bag = (
         evaluated(tmp_path, lmo_bundle, data, "--bop-results", tmp_path / f"{data.name}.csv")
@@ -193,7 +193,7 @@ def test_the_report_stands_alone_and_names_stay_text(tmp_path, estimator, frames
     )
     parser.feed(page.read_text("utf-8"))
     assert name in texts
-    assert {"Typical frames", "Worst misses"} <= set(texts)
+    assert {"Typical answers", "Worst misses"} <= set(texts)
     assert not {"script", "link"} & {tag for tag, _ in tags}
     sources = [values["src"] for tag, values in tags if tag == "img"]
     assert len(sources) >= 5

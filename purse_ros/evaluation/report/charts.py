@@ -101,7 +101,7 @@ def _across_epsilon(panel: Any, results: Results, name: str) -> None:
             panel.fill_between(
                 epsilons, *stats.beta.ppf(ends, *law), alpha=0.22, label="Beta band, 5-95%", **band
             )
-            if len(results.trials) == 1:
+            if not results.is_resplit:
                 spread = stats.betabinom.ppf(ends, tested, *law) / tested
                 panel.fill_between(epsilons, *spread, alpha=0.1, label=f"as seen on {tested} frames", **band)
         panel.plot(epsilons, promised, "--", color=_GREY, label="promised")
