@@ -68,7 +68,8 @@ class Estimator:
     ) -> None:
         """Where `calibration` was made with depth, `colour` is the one without, for instances whose depth fails."""
         self.pipeline, self.bundle, self.calibration = pipeline, pipeline.bundle, calibration
-        self._samples, self._simulated, self._colour = samples, simulated, colour
+        self.samples, self._simulated, self.colour = samples, simulated, colour
+        self.folder: Path | None = None  # of the bundle, where it was loaded from one
         self.source = source
         self._set_rule(rule)
 
@@ -104,6 +105,7 @@ class Estimator:
         with_depth = list(calibration.distances) if depth else []  # the objects that it has
         pipeline = Pipeline(loaded, device, calibration.precision, threads, [rule.score], with_depth)
         estimator = cls(pipeline, calibration, rule, samples, simulated, colour, source)
+        estimator.folder = folder
         check_probe(pipeline, calibration.probe)
         return estimator
 
@@ -145,7 +147,7 @@ class Estimator:
                 promise.calibration.void_reason(camera, self._simulated, self.source)
                 or prediction.void_reason(promise.limits)
             )
-            return conformalize(prediction, score, thresholds, guarantee, self._samples)
+            return conformalize(prediction, score, thresholds, guarantee, self.samples)
 
         return background_map(self.pipeline.threads, estimate, predictions)
 
@@ -175,7 +177,7 @@ class Estimator:
     def _set_rule(self, rule: Rule) -> None:
         self.rule, names = rule, [model.name for model in self.bundle.objects]
         self._promises = {
-            (name, score): Promise.of(name, replace(rule, score=score), self.calibration, self._colour)
+            (name, score): Promise.of(name, replace(rule, score=score), self.calibration, self.colour)
             for name in names
             for score in dict.fromkeys([rule.score, *[RADIUS] * self.bundle.is_external])
         }
