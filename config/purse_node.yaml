@@ -39,6 +39,20 @@
     poses: ""
     # The source's name in the calibration, where that is not its topic or frames.
     source_name: ""
+    # The frame in which the views of still objects are fused, such as the arm's base. Empty fuses none.
+    fixed_frame: ""
+    # A PoseStamped topic with the camera's pose in that frame, under each image's stamp. Empty takes it from TF.
+    camera_pose: ""
+    # Distinct views in a fused set, at most.
+    views: 3
+    # The most that the camera's pose is off, by the arm's and the hand-eye calibration's errors together.
+    # It goes into every fused set. The distance is in metres.
+    camera_error_degrees: 0.2
+    camera_error_distance: 0.001
+    # Seconds for which a view is fused with later ones.
+    max_view_age: 60.0
+    # The lowest next view that is proposed, over the fixed frame's xy plane. -90.0 allows any.
+    least_elevation_degrees: 30.0
     # The drift alarm's rate with no drift, at 30 distinct views a second. 0.0 turns it off.
     false_alarms_per_hour: 0.0001
     # Broadcast each object's estimate on TF.

@@ -27,6 +27,8 @@ PARAMETERS = {
     "depth_info": (str, "Their camera info topic, if it is not camera_info beside them."),
     "poses": (str, "For an external bundle: the other estimator's topic, or tf:FRAME."),
     "source_name": (str, "That source's name in the calibration, if it is another."),
+    "fixed_frame": (str, "The frame in which still objects' views are fused."),
+    "views": (int, "Distinct views in a fused set, at most."),
     "max_age": (float, "Seconds after its stamp at which a frame is stale."),
     "autostart": (bool, "Whether the node activates itself."),
     "use_sim_time": (bool, "Whether to follow /clock."),

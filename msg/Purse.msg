@@ -7,10 +7,12 @@ uint8 OK=1
 uint8 EMPTY=2
 # No member was found, and emptiness was not proved.
 uint8 NO_SAMPLE=3
-# Inference raised an error, which guarantee.reason names. There is no set, and the arrays are empty.
+# Inference raised an error, or on ~/fused the camera has no pose, as guarantee.reason says. There is no set, and the arrays are empty.
 uint8 FAILED=4
 
 string object_name
+# The instance. It lasts while that is seen or briefly hidden, and the node never uses it again. Zero with no set.
+uint32 id
 uint8 status
 Guarantee guarantee
 # A rough chance that the object is there. It promises nothing.
@@ -26,6 +28,12 @@ Bounds bounds
 
 # Members spread over the set, seven numbers each: x y z qx qy qz qw. They understate its size.
 float64[] samples
+
+# On ~/fused, the views that made the set. Such a set is in the fixed frame, and has no keypoints and no cut_across:
+# it is test 2 alone, with `center` as the keypoints' mean. Zero for one frame's set.
+uint32 views
+# On ~/fused, the unit vector from the object to where the camera would shrink the set most.
+geometry_msgs/Vector3 next_view
 
 # A pose P is in the set if, for one of the symmetries S, the pose P S passes both tests below.
 # 16 numbers each, the identity first.

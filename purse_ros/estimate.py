@@ -33,6 +33,12 @@ class Estimate:
     hidden_share: float = float(
         "nan"
     )  # of its side that faces the camera, by what depth shows in front of it
+    id: int = 0  # of the instance, where a `Tracker` has given it one
+    views: int = 0  # that made a fused set; zero for one frame's
+    moved: bool = False  # Its newest view disagreed with the earlier ones, which were dropped.
+    next_view: np.ndarray | None = (
+        None  # the direction from the object in which to look next, for a fused set
+    )
 
     @property
     def name(self) -> str:

@@ -46,6 +46,12 @@ def orbit(props, seed, views):
         yield props.shoot(moved(scene, motion), distance, np.random.default_rng([seed, 1]), rng)
 
 
+def camera_offset(error, rng):
+    """(4,4): a hand-eye error of just this angle and distance, in random directions."""
+    axis, shift = (each / np.linalg.norm(each) for each in rng.normal(size=(2, 3)))
+    return Pose(Rotation.from_rotvec(error[0] * axis).as_matrix(), error[1] * shift).as_matrix()
+
+
 def silhouette(frame, model):
     buffer = DepthBuffer(frame.camera.matrix, frame.camera.width, frame.camera.height)
     buffer.add(model.mesh.vertices, model.mesh.faces, frame.poses_of(model.bop_id).at(0).as_matrix())

@@ -15,6 +15,7 @@ OPTIONS = (
     "image",
     "camera_info",
     "camera_frame",
+    "fixed_frame",
     "max_gap",
     "depth_image",
     "depth_info",

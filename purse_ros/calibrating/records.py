@@ -59,6 +59,7 @@ class Record:
     bop_targets: dict[int, int] | None  # the frame's
     simulated: bool = False
     source: str = ""  # the name of the estimator whose poses it had
+    camera_pose: Pose | None = None  # in a fixed frame
 
     def without(self, objects: np.ndarray) -> "Record":
         """With the objects in this mask no longer counted."""
@@ -160,6 +161,7 @@ class Recorder:
             frame.bop_targets,
             self._simulated,
             self._source.name,
+            None if frame.camera_pose is None else Pose.from_matrix(frame.camera_pose),
         ).without(~appearance.counted)
 
     def _in_view(self, model: ObjectModel, frame: Frame) -> list[Label]:
@@ -182,10 +184,10 @@ class Recorder:
                 for score in scores
             }
 
-        error = _largest([self._label_error, *(label.error for label in labels)])
+        error = largest_error([self._label_error, *(label.error for label in labels)])
         widened = distances(error) if any(error) else {}
         if widened:
-            self.errors[model.name] = _largest([error, self.errors.get(model.name, error)])
+            self.errors[model.name] = largest_error([error, self.errors.get(model.name, error)])
         return Sighting(truths, _shares(labels), own, distances(EXACT), widened)
 
 
@@ -230,7 +232,7 @@ def _shares(labels: list[Label]) -> np.ndarray:
     return np.array([label.visible_share for label in labels])
 
 
-def _largest(errors: list[LabelError]) -> LabelError:
+def largest_error(errors: list[LabelError]) -> LabelError:
     return LabelError(*map(max, zip(*errors, strict=True)))
 
 

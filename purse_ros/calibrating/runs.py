@@ -12,7 +12,7 @@ from typing import Any
 
 from purse_ros.bundle import Bundle
 from purse_ros.calibrating.duplicates import DuplicateIndex
-from purse_ros.calibrating.records import REPEATED, Record, Recorder, unseen
+from purse_ros.calibrating.records import REPEATED, Record, Recorder, largest_error, unseen
 from purse_ros.conformal.scores import LabelError
 from purse_ros.conformal.source import PoseSource
 from purse_ros.datasets.bags.bag import Bag
@@ -106,6 +106,12 @@ def run_all(
             if options.thin:
                 duplicates.add(entry.appearance)
     return runs
+
+
+def label_errors(runs: list[Run]) -> dict[str, LabelError]:
+    """The largest, by object."""
+    names = {name for run in runs for name in run.errors}
+    return {name: largest_error([run.errors[name] for run in runs if name in run.errors]) for name in names}
 
 
 def run_one(options: RunOptions, path: Path) -> Run:

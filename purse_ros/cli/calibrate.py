@@ -20,6 +20,7 @@ from purse_ros.cli.options import (
 if TYPE_CHECKING:
     from purse_ros.bundle import Bundle
     from purse_ros.conformal.calibration import Calibration
+    from purse_ros.fusion.group_calibration import GroupCalibration
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,6 +49,7 @@ def run(args: argparse.Namespace) -> None:
     from purse_ros.bundle import Bundle, bundle_folder
     from purse_ros.calibrating.recipe import write_recipe
     from purse_ros.conformal.calibration_files import calibrated, calibration_file, replace_calibrations
+    from purse_ros.fusion.group_calibration import group_file
     from purse_ros.support.files import check_writable
 
     folder = bundle_folder(args.bundle)
@@ -56,13 +58,14 @@ def run(args: argparse.Namespace) -> None:
     check_writable(args.preview or calibration_file(folder, "float32"))
     if args.preview:
         return _preview(wanted_kinds[0], bundle)
-    calibrations = []
+    results = []
     for each in wanted_kinds:
         recipe, wanted = write_recipe(vars(each), folder), _precisions(each)
-        calibrations += [
-            replace(_calibrate(each, bundle, one, one == wanted[0]), recipe=recipe) for one in wanted
-        ]
+        for precision in wanted:
+            calibration, groups = _calibrate(each, bundle, precision, precision == wanted[0])
+            results.append((replace(calibration, recipe=recipe), groups))
 
+    calibrations = [calibration for calibration, _ in results]
     kinds = {each.depth for each in calibrations}
     made = {(each.precision, each.depth) for each in calibrations}
     dropped = {(each, kind) for kind in kinds for each in calibrated(folder, depth=kind)} - made
@@ -70,11 +73,16 @@ def run(args: argparse.Namespace) -> None:
         print(f"Kept the calibration that was there as {previous}.")
     for precision, depth in sorted(dropped):
         print(f"The bundle no longer runs in {precision}{' with depth' * depth}.")
-    for calibration in calibrations:
+    for calibration, groups in results:
         print(
             f"Wrote {calibration_file(folder, calibration.precision, calibration.depth)} from "
             f"{len(calibration.frames)} distinct {'rendered' if calibration.simulated else 'real'} frames."
         )
+        groups.save(folder, calibration)
+        if sizes := [f"{len(each.scores)} of {each.views} views of {each.name}" for each in groups.groups]:
+            print(
+                f"Wrote {group_file(folder, calibration)} for fused sets, with these groups: {', '.join(sizes)}."
+            )
     if kinds == {True}:
         print(
             "The calibration by colour, which serves where depth fails, is as it was. Drop --depth to renew it."
@@ -123,9 +131,15 @@ def _following_recipe(args: argparse.Namespace, folder: Path) -> argparse.Namesp
     return argparse.Namespace(**given | recipe)
 
 
-def _calibrate(args: argparse.Namespace, bundle: "Bundle", precision: str, describe: bool) -> "Calibration":
+def _calibrate(
+    args: argparse.Namespace, bundle: "Bundle", precision: str, describe: bool
+) -> "tuple[Calibration, GroupCalibration]":
+    import numpy as np
+
     from purse_ros.calibrating.calibrate import calibrate, frames_showing, label_warning
+    from purse_ros.calibrating.groups import calibrate_groups
     from purse_ros.calibrating.offsets import check_offsets
+    from purse_ros.calibrating.runs import label_errors
     from purse_ros.conformal.rule import Rule
     from purse_ros.conformal.thresholds import least_epsilon
     from purse_ros.support.tables import format_table
@@ -156,7 +170,9 @@ def _calibrate(args: argparse.Namespace, bundle: "Bundle", precision: str, descr
             raise ValueError(
                 f"nothing was written. {str(error).replace('raise epsilon', 'raise --epsilon')}"
             ) from error
-    return calibration
+    return calibration, calibrate_groups(
+        models, records, rule.score, label_errors(runs), np.random.default_rng(0)
+    )
 
 
 def _preview(args: argparse.Namespace, bundle: "Bundle") -> None:

@@ -45,6 +45,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_angle_and_distance(
         parser, "--grasp", "the error that a grasp tolerates (default: 20 0.08)", (20.0, 0.08)
     )
+    add(
+        "--views",
+        type=between(1, 8),
+        default=1,
+        metavar="N",
+        help="report on sets fused from this many views",
+    )
+    add_angle_and_distance(
+        parser,
+        "--camera-error",
+        "for --views, how far off a camera pose may be (default: 0.2 0.001; 0 0 for BOP)",
+    )
     add_running(parser)
     add_precision(parser, "the one that the node would run in")
     add = parser.add_argument_group("files to write").add_argument
@@ -64,13 +76,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from purse_ros.bundle import Bundle, bundle_folder
     from purse_ros.calibrating.offsets import check_offsets
+    from purse_ros.calibrating.runs import label_errors
     from purse_ros.conformal.calibration import Calibration
     from purse_ros.conformal.calibration_files import PRECISIONS, calibrated
     from purse_ros.conformal.rule import Rule
     from purse_ros.conformal.source import PoseSource
+    from purse_ros.datasets.bags.bag import Bag
+    from purse_ros.evaluation.fused import FUSED_SPLITS, FusedEvaluation
     from purse_ros.evaluation.metrics import Grasp, evaluate
     from purse_ros.evaluation.plan import (
         MEASURED_SPLITS,
+        SPLITS,
         depth_remarks,
         plan_estimated,
         plan_recorded,
@@ -78,6 +94,8 @@ def run(args: argparse.Namespace) -> int:
     )
     from purse_ros.evaluation.results import Limits, Results
     from purse_ros.evaluation.table import format_figures
+    from purse_ros.fusion.group_calibration import GroupCalibration
+    from purse_ros.fusion.views import EXACT_CAMERA, USUAL_CAMERA, CameraError
     from purse_ros.networks.engines.engine import precisions
     from purse_ros.support.files import check_writable
     from purse_ros.support.progress import progress
@@ -89,6 +107,15 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError(
             "recorded sets are as the node made them. Drop --recorded, or the options that change sets."
         )
+    if args.views > 1 and (recorded or args.report or args.bop_results):
+        raise ValueError(
+            "--recorded, --report and --bop-results are of single frames. Drop them, or --views."
+        )
+    if args.camera_error and args.views == 1:
+        raise ValueError("--camera-error is for fused sets. Add --views.")
+    camera_error = args.camera_error and CameraError.checked(
+        (math.radians(args.camera_error[0]), args.camera_error[1])
+    )
     rule = Rule(0.1 if args.epsilon is None else args.epsilon, args.delta, args.score, args.per_keypoint)
     bundle, limits = Bundle.load(folder), Limits(args.min_coverage, args.min_answered, args.max_bound)
     names = chosen_objects(bundle, args.only)
@@ -121,6 +148,7 @@ def run(args: argparse.Namespace) -> int:
     records = [entry for each in runs for entry in each.records]
     if not stored:
         check_offsets(models, records, source)
+    splits = FUSED_SPLITS if args.views > 1 else SPLITS
     if recorded:
         each_stored = [
             Calibration.load(folder, bundle.fingerprint, [each], kind)
@@ -129,7 +157,7 @@ def run(args: argparse.Namespace) -> int:
         ]
         trials, method = plan_recorded(records, each_stored)
     else:
-        trials, method = plan_estimated(bundle, records, stored, args.split_by, colour)
+        trials, method = plan_estimated(bundle, records, stored, args.split_by, colour, splits)
         method.append(
             f"Score {rule.score}, {'per keypoint' if rule.per_keypoint else 'joint'}, epsilon {rule.epsilon:g}"
             f"{f', delta {rule.delta:g}' if rule.delta else ''}, in {precision}{', with depth' * args.depth}."
@@ -139,14 +167,28 @@ def run(args: argparse.Namespace) -> int:
             "limits need a stored calibration and frames that did not make it. Give other frames, or add --resplit."
         )
     method.append(f"Grasp tolerance {args.grasp[0]:g}°, {args.grasp[1]:g} m at the object's centre.")
+    measure = evaluate
+    if args.views > 1:
+        groups = GroupCalibration.load(folder, stored) if stored and len(trials) == 1 else None
+        error = camera_error or (
+            USUAL_CAMERA if any(isinstance(run.data, Bag) for run in runs) else EXACT_CAMERA
+        )
+        fused = FusedEvaluation(records, label_errors(runs), args.views, error, groups)
+        measure = fused.tally
+        method.append(
+            f"Sets are fused from {args.views} distinct views, with a camera error of {math.degrees(error.angle):g}° "
+            f"and {error.distance:g} m. Each group counts as one frame."
+        )
     print(*method, sep="\n", flush=True)
     grasp = Grasp(math.radians(args.grasp[0]), args.grasp[1])
     tallies = {
-        model.name: evaluate(model, trials, rule, grasp, MEASURED_SPLITS)
+        model.name: measure(model, trials, rule, grasp, MEASURED_SPLITS)
         for model in progress(models, "sets", "object")
     }
     remarks = void_remarks(tallies.values()) + depth_remarks(names, records)
-    results = Results(bundle, runs, trials, rule, grasp, method + remarks, tallies, limits, args.depth)
+    results = Results(
+        bundle, runs, trials, rule, grasp, method + remarks, tallies, limits, args.depth, args.views
+    )
     print(*remarks, "", format_figures(results.figures), sep="\n", flush=True)
 
     if args.json:

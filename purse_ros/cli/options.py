@@ -175,6 +175,12 @@ def add_running(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--every-frame", action="store_true", help="the frames are independent: do not thin them"
     )
+    parser.add_argument(
+        "--fixed-frame",
+        default="",
+        metavar="FRAME",
+        help="for a bag's camera poses (default: the root of its TF)",
+    )
     add_device(parser)
     add_poses(parser)
     add = parser.add_argument_group("several data sets").add_mutually_exclusive_group().add_argument
@@ -216,6 +222,7 @@ def dataset_options(args: argparse.Namespace, bundle: "Bundle | None") -> "Datas
         args.depth_info,
         DatasetOptions.max_depth_gap if args.max_depth_gap is None else args.max_depth_gap,
         Origin.parse(args.poses, objects) if getattr(args, "poses", None) else None,
+        getattr(args, "fixed_frame", ""),
     )
 
 

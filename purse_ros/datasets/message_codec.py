@@ -10,6 +10,7 @@ import numpy as np
 from purse_ros.conformal.rule import Guarantee
 from purse_ros.estimate import Estimate
 from purse_ros.geometry import Bounds, PoseCut, Purse
+from purse_ros.geometry.ball import PoseBall
 from purse_ros.geometry.poses import Pose
 from purse_ros.objects.model import ObjectModel
 
@@ -29,13 +30,17 @@ def xyz_xyzw(pose: Any) -> tuple[float, ...]:
 def read_purse(message: Any) -> Purse:
     """The set itself, which gives the verdicts that the node's services give."""
     radii = message.cut_angle, message.cut_distance, getattr(message, "cut_across", np.inf)
+    cut = PoseCut(*_read_pose(message.cut_pose), *radii) if min(radii) < np.inf else None
+    symmetries = np.reshape(message.symmetries, (-1, 4, 4))
+    if cut is not None and getattr(message, "views", 0) > 0:
+        return PoseBall((message.center.x, message.center.y, message.center.z), cut, symmetries)
     return Purse(
         np.reshape(message.keypoints, (-1, 3)),
         np.reshape(message.centers, (-1, 2)),
         np.reshape(message.shapes, (-1, 2, 2)),
         np.reshape(message.camera_matrix, (3, 3)),
-        np.reshape(message.symmetries, (-1, 4, 4)),
-        PoseCut(*_read_pose(message.cut_pose), *radii) if min(radii) < np.inf else None,
+        symmetries,
+        cut,
     )
 
 

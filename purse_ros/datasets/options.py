@@ -28,3 +28,4 @@ class DatasetOptions:
     depth_info: str = ""
     max_depth_gap: float = MAX_DEPTH_GAP  # seconds
     poses: Origin | None = None  # of another estimator
+    fixed_frame: str = ""  # in which a bag's camera poses are taken

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
@@ -86,6 +86,14 @@ class Tally:
     # for each graspable set
     selected_miss: list[bool] = field(default_factory=list)
     failed_grasp: list[bool] = field(default_factory=list)
+
+    def add_guarantees(self, guarantees: Iterable[Guarantee]) -> None:
+        for guarantee in guarantees:
+            self.void_reason.append(guarantee.void_reason)
+            self.used_depth.append(guarantee.used_depth)
+            if guarantee.coverage is not None and guarantee.coverage_lower_limit is not None:
+                self.promised.append(guarantee.coverage)
+                self.lower_limit.append(guarantee.coverage_lower_limit)
 
     def figures(self) -> dict[str, float]:
         """Medians of errors and bounds, and means of the rest; NaN where nothing was seen."""
@@ -227,7 +235,7 @@ def evaluate(
         sightings = [entry.sightings[model.name] for entry in entries]
         if not any(sighting.predictions for sighting in sightings):
             for entry in entries if number < measured else []:
-                _measure_instances(tally, model, entry, [], [])
+                measure_sets(tally, model, entry, [], grasp)
             continue
         judge = Judge.of(model.name, trial, rule)
         for entry, sighting in progress(
@@ -235,32 +243,31 @@ def evaluate(
         ):
             if sighting.predictions:
                 tally.covered.append(float(np.mean(judge.ratios(sighting) <= 1)))
-                for guarantee in judge.guarantees(entry, sighting):
-                    tally.void_reason.append(guarantee.void_reason)
-                    tally.used_depth.append(guarantee.used_depth)
-                    if guarantee.coverage is not None and guarantee.coverage_lower_limit is not None:
-                        tally.promised.append(guarantee.coverage)
-                        tally.lower_limit.append(guarantee.coverage_lower_limit)
+                tally.add_guarantees(judge.guarantees(entry, sighting))
                 tally.scored.append((model.name, entry))
                 if sighting.visible_shares.max() <= occluded:
                     tally.covered_occluded.append(tally.covered[-1])
             if number < measured:
-                estimates = judge.estimates(sighting)
-                graspable = [_measure_grasp(tally, sighting, each, grasp) for each in estimates]
-                _measure_instances(tally, model, entry, estimates, graspable)
+                measure_sets(tally, model, entry, judge.estimates(sighting), grasp)
     return tally
 
 
-def _measure_instances(
-    tally: Tally, model: ObjectModel, entry: Record, estimates: list[Estimate], graspable: list[bool]
+def measure_sets(
+    tally: Tally,
+    model: ObjectModel,
+    entry: Record,
+    estimates: list[Estimate],
+    grasp: Grasp,
+    camera_pose: Pose | None = None,
 ) -> None:
-    """Each estimate answers for one instance at most, the closest pairs first."""
-    sighting = entry.sightings[model.name]
-    outcomes = np.full((sighting.truths.size, 8), np.inf)
-    is_graspable = [False] * sighting.truths.size
+    """Each estimate answers for one instance at most, the closest pairs first. Fused sets come with a `camera_pose`."""
+    sighting, camera, camera_pose = entry.sightings[model.name], entry.camera, camera_pose or Pose.identity()
+    truths, into_camera = camera_pose @ sighting.truths, camera_pose.inverse()
+    graspable = [_measure_grasp(tally, truths, each, grasp) for each in estimates]
+    outcomes, is_graspable = np.full((truths.size, 8), np.inf), [False] * truths.size
     pairs = [
-        (_compare(model, truth, estimate), instance, number)
-        for instance, truth in enumerate(sighting.truths.unstack())
+        (_compare(model, truth, estimate, camera.matrix, into_camera), instance, number)
+        for instance, truth in enumerate(truths.unstack())
         for number, estimate in enumerate(estimates)
         if estimate.is_informative
     ]
@@ -271,7 +278,8 @@ def _measure_instances(
     answered = np.isfinite(outcomes[:, -1])
     tally.answered += answered.tolist()
     tally.unanswered_cause += _unanswered_causes(sighting.visible_shares, answered, estimates)
-    by_mssd, by_mspd = bop_recalls(model, entry, estimates)
+    seen = [replace(each, pose=into_camera @ each.pose) for each in estimates if each.pose]
+    by_mssd, by_mspd = bop_recalls(model, entry, seen)
     tally.mssd_recall += by_mssd.tolist()
     tally.mspd_recall += by_mspd.tolist()
     tally.recalled += (outcomes[:, 0] < RECALL_PIXELS).tolist()
@@ -296,14 +304,16 @@ def _unanswered_causes(
     return causes
 
 
-def _compare(model: ObjectModel, truth: Pose, estimate: Estimate) -> tuple[float, ...]:
+def _compare(
+    model: ObjectModel, truth: Pose, estimate: Estimate, matrix: np.ndarray, into_camera: Pose
+) -> tuple[float, ...]:
     """The reprojection error with and without symmetry, the pose errors, and their bounds."""
     assert estimate.pose is not None
     assert estimate.bounds is not None
-    poses, matrix = copies(truth, model.symmetry.transforms), estimate.purse.camera_matrix
-    seen = project(model.surface, *estimate.pose, matrix)
+    poses = copies(truth, model.symmetry.transforms)
+    seen = project(model.surface, *into_camera @ estimate.pose, matrix)
     with np.errstate(invalid="ignore"):  # Points behind the camera are at infinity.
-        gaps = np.linalg.norm(project(model.surface, *poses, matrix) - seen, axis=-1)
+        gaps = np.linalg.norm(project(model.surface, *into_camera @ poses, matrix) - seen, axis=-1)
     pixels = np.nan_to_num(gaps.mean(axis=1), nan=np.inf)
     angles, distances = errors_of_copies(truth, estimate.pose, model.symmetry.transforms)
     best = angles.argmin()
@@ -319,9 +329,9 @@ def _compare(model: ObjectModel, truth: Pose, estimate: Estimate) -> tuple[float
     )
 
 
-def _measure_grasp(tally: Tally, sighting: Sighting, estimate: Estimate, grasp: Grasp) -> bool:
+def _measure_grasp(tally: Tally, truths: Pose, estimate: Estimate, grasp: Grasp) -> bool:
     """A planner that looks again until the set is small enough acts on a selection of the sets."""
-    pose, center, truths = estimate.pose, estimate.center, sighting.truths
+    pose, center = estimate.pose, estimate.center
     answer = estimate.within(*pose, grasp.angle, grasp.distance, point=center) if pose else None
     tally.graspable.append(answer is not None and answer.verdict is Verdict.HOLDS)
     if tally.graspable[-1] and pose:

@@ -25,6 +25,7 @@ def plan_estimated(
     stored: Calibration | None,
     unit: str,
     colour: Calibration | None = None,
+    splits: int = SPLITS,
 ) -> tuple[list[Trial], list[str]]:
     """The stored calibration on the frames that did not make it; or else calibrations on parts of these frames."""
     if stored and (fresh := reduce(fresh_records, filter(None, (stored, colour)), records)):
@@ -36,9 +37,9 @@ def plan_estimated(
     groups = len(groups_of(records, unit))
     method = ["These frames made the calibration, so it is not used."] if stored else []
     method.append(
-        f"Means over {SPLITS} random splits of {groups} {_UNITS[unit]}: two thirds calibrate and the others report."
+        f"Means over {splits} random splits of {groups} {_UNITS[unit]}: two thirds calibrate and the others report."
     )
-    return random_splits(bundle, records, SPLITS, np.random.default_rng(0), unit), method
+    return random_splits(bundle, records, splits, np.random.default_rng(0), unit), method
 
 
 def plan_recorded(records: list[Record], stored: list[Calibration]) -> tuple[list[Trial], list[str]]:

@@ -76,6 +76,7 @@ class Results:
     tallies: dict[str, Tally]
     limits: Limits
     depth: bool = False  # It was asked for.
+    views: int = 1  # that each set was fused from
 
     @property
     def recorded(self) -> bool:
@@ -109,6 +110,7 @@ class Results:
             "tested": "recorded" if self.recorded else "splits" if self.is_resplit else "stored",
             "method": self.method,
             "rule": None if self.recorded else asdict(self.rule),
+            "views": self.views,
             "grasp": asdict(self.grasp),
             "data": [run.summary() for run in self.runs],
             "objects": {name: figures[name] for name in self.tallies},

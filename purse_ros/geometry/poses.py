@@ -184,6 +184,15 @@ def angle_between(first: Array, second: Array) -> Array:
     return np.arctan2(twice_sine, turn.trace(axis1=-1, axis2=-2) - 1)
 
 
+def looking_at(target: Array, direction: Array, distance: float) -> Pose:
+    """The optical frame of a camera that far from `target` along a unit `direction`, upright in a frame with z up."""
+    right = np.cross((0, 0, 1), direction) if np.hypot(*direction[:2]) > 1e-9 else np.array([1.0, 0, 0])
+    right = right / np.linalg.norm(right)
+    return Pose(
+        np.column_stack([right, np.cross(right, direction), -direction]), target + distance * direction
+    )
+
+
 def average_pose(rotations: ArrayLike, translations: ArrayLike) -> Pose:
     """The RANSAG estimate: the chordal mean rotation and the mean translation of N ≥ 1 poses.
 

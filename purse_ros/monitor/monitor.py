@@ -1,7 +1,7 @@
 """An estimator for a stream of frames, which notices when they stop being like the calibration's."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import tee
 from typing import Any, NamedTuple
@@ -87,8 +87,8 @@ class Monitor:
         estimates = self.estimator.estimates(coming, observation.camera, growth)
         return PendingFrame(observation, list(kept), estimates, growth, alarm)
 
-    def finish(self, frame: PendingFrame) -> list[Estimate]:
-        """Show the frame to the alarm, and wait for its sets. Frames must be finished in their order."""
+    def finish(self, frame: PendingFrame, ids: Sequence[int] = ()) -> list[Estimate]:
+        """Show the frame to the alarm, and wait for its sets, which get the `ids`. Finish frames in their order."""
         alarm, new = frame.alarm, set[str]()
         if (
             alarm
@@ -101,7 +101,10 @@ class Monitor:
             assert alarm
             own = [each for each in estimates if each.name == name]
             alarm.see(f"{name}/empty", all(each.empty for each in own), self._most_misses(own[0].guarantee))
-        estimates = [replace(each, guarantee=each.guarantee.voided(self.void_reason)) for each in estimates]
+        estimates = [
+            replace(each, guarantee=each.guarantee.voided(self.void_reason), id=instance)
+            for each, instance in zip(estimates, ids or [0] * len(estimates), strict=True)
+        ]
         for each in estimates:
             self._made[each] = _Made(
                 self.labelled[each.name], frame.growth[each.name], alarm if each.name in new else None

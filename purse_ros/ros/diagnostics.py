@@ -68,6 +68,7 @@ class Health:
             **({"poses": self._poses(source)} if isinstance(source := self._worker.input, PoseInput) else {}),
             "inference": self._inference(published / seconds),
             "calibration": self._calibration(),
+            **({"fusion": self._fusion()} if self._worker.instances.fixed_frame else {}),
             "drift": self._drift(),
             "labels": self._labels(),
         }
@@ -140,6 +141,14 @@ class Health:
         if not reason and self._worker.void_reason not in ("", self._worker.stale, self._monitor.void_reason):
             return WARN, self._worker.void_reason, values
         return ERROR if reason else OK, reason or "it fits this camera", values
+
+    def _fusion(self) -> Report:
+        instances = self._worker.instances
+        return (
+            ERROR if instances.fault else OK,
+            instances.fault or "no fault",
+            {"fixed frame": instances.fixed_frame},
+        )
 
     def _drift(self) -> Report:
         monitor, alarm = self._monitor, self._monitor.alarm

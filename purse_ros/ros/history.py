@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from std_msgs.msg import Header
 
@@ -30,6 +31,8 @@ class Result:
     failure: str = ""  # what inference raised
     labelled: set[str] = field(default_factory=set)  # the objects whose true poses have come
     ambiguous: bool = False  # Another picture had the same stamp.
+    fused: list[Estimate] = field(default_factory=list)  # in the fixed frame
+    unfused: str = ""  # why the frame has no fused sets
 
 
 def _picture(result: Result) -> tuple[str, list[float]]:
@@ -95,6 +98,12 @@ class History:
                 if refusal := dict(self._refused).get(stamp) if stamp else self._last_refusal:
                     raise Unanswerable(*refusal) from None
                 raise
+
+    def fused_since(self, result: Result) -> list[Estimate]:
+        """The fused sets of the frames after this one."""
+        with self._lock:
+            later = takewhile(lambda each: each is not result, reversed(self._results))
+            return [estimate for each in later for estimate in each.fused]
 
     def _find(self, stamp: int) -> Result:
         results = self._results

@@ -111,6 +111,7 @@ def purse_message(estimate: Estimate) -> msg.Purse:
     (pose, cut_pose, *farthest), samples = _each_pose(poses, estimate.samples)
     return msg.Purse(
         object_name=estimate.name,
+        id=estimate.id,
         status=msg.Purse.OK if estimate.pose else msg.Purse.EMPTY if estimate.empty else msg.Purse.NO_SAMPLE,
         guarantee=guarantee_message(estimate.guarantee),
         confidence=float(estimate.confidence),
@@ -119,6 +120,8 @@ def purse_message(estimate: Estimate) -> msg.Purse:
         estimate=pose,
         bounds=_bounds_message(bounds, len(purse.symmetries) > 1, farthest),
         samples=samples,
+        views=estimate.views,
+        next_view=Vector3() if estimate.next_view is None else _vector(estimate.next_view),
         symmetries=floats(purse.symmetries),
         camera_matrix=purse.camera_matrix.flatten(),
         keypoints=floats(purse.points),
@@ -194,6 +197,11 @@ def _bounds_message(bounds: Bounds | None, modulo_symmetry: bool, witnesses: lis
 def _point(place: np.ndarray) -> Point:
     x, y, z = place.tolist()
     return Point(x=x, y=y, z=z)
+
+
+def _vector(direction: np.ndarray) -> Vector3:
+    x, y, z = direction.tolist()
+    return Vector3(x=x, y=y, z=z)
 
 
 def _pose_of(row: list[float]) -> PoseMessage:

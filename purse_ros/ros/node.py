@@ -16,6 +16,7 @@ from purse_ros.ros.depth_input import DepthInput
 from purse_ros.ros.diagnostics import Diagnostics, Health
 from purse_ros.ros.freshness import Freshness
 from purse_ros.ros.history import History
+from purse_ros.ros.instances import Instances
 from purse_ros.ros.label_input import LabelInput
 from purse_ros.ros.lifecycle import ManagedNode
 from purse_ros.ros.outputs import HAS_VISION_MSGS, Outputs
@@ -91,13 +92,16 @@ class PurseNode(ManagedNode):
             self, estimator.bundle.objects, self._transforms if settings["publish_tf"] else None
         )
         self._label_input = LabelInput(self, self._monitor, self._history, self._transforms)
-        self._history.on_clear += [self._transforms.clear, self._label_input.clear]
+        self._instances = Instances(self, settings, self._monitor, self._transforms)
+        self._history.on_clear += [self._transforms.clear, self._label_input.clear, self._instances.clear]
         jumps = self.get_clock().create_jump_callback(
             _JUMP_BACK, post_callback=lambda _: self._history.clear()
         )
         undo.callback(jumps.unregister)
         self.create_service(Trigger, "~/reset_drift", self._reset_drift)
-        Services(self, self._monitor, self._history, self._transforms, self._freshness)
+        Services(
+            self, self._monitor, self._history, self._transforms, self._freshness, self._instances.fixed_frame
+        )
         # A full collection of the libraries' objects would stop every thread for several frames.
         gc.freeze()
         undo.callback(gc.unfreeze)
@@ -118,7 +122,9 @@ class PurseNode(ManagedNode):
         depth = (
             DepthInput(self, topic, info, gap, self._transforms, simulated, kept_seconds) if topic else None
         )
-        worker = Worker(self, camera, self._monitor, self._history, self._outputs, self._freshness, depth)
+        worker = Worker(
+            self, camera, self._monitor, self._history, self._outputs, self._freshness, depth, self._instances
+        )
         undo.callback(worker.stop)
         self._diagnostics.health = Health(worker, self._monitor, self._label_input)
         undo.callback(setattr, self._diagnostics, "health", None)
@@ -152,7 +158,9 @@ class PurseNode(ManagedNode):
         self._rung[key] = self._monitor.alarm.cause if self._monitor.alarm else ""
 
     def _set_promise(self, epsilon: float, delta: float) -> None:
-        self._monitor.estimator = self._monitor.estimator.at(epsilon, delta or None)
+        estimator = self._monitor.estimator.at(epsilon, delta or None)
+        self._instances.use(estimator)  # It may refuse, so it goes first.
+        self._monitor.estimator = estimator
 
     def _reset_drift(self, request: Any, response: Any) -> Any:
         response.success, response.message = True, self._monitor.void_reason or "the alarm had not rung"

@@ -45,7 +45,7 @@ class Outputs:
     ) -> None:
         self._purses.publish(PurseArray(header=header, purses=purses))
         posed = sorted((each for each in estimates if each.is_informative), key=lambda each: -each.confidence)
-        frames = {}
+        frames = {f"{ros_name(each.model)}_{each.id}": each.pose for each in posed if each.pose}
         for model, samples, pose in zip(self._models, self._samples, self._poses, strict=True):
             own = [each for each in posed if each.name == model.name]
             _offer(samples, partial(_samples, header, own))
@@ -92,5 +92,7 @@ def _detections(header: Header, estimates: list[Estimate]) -> Any:
         )
         hypothesis = vision.ObjectHypothesis(class_id=estimate.name, score=float(estimate.confidence))
         result = vision.ObjectHypothesisWithPose(hypothesis=hypothesis, pose=_with_covariance(estimate))
-        array.detections.append(vision.Detection3D(header=header, results=[result], bbox=box))
+        array.detections.append(
+            vision.Detection3D(header=header, results=[result], bbox=box, id=str(estimate.id))
+        )
     return array

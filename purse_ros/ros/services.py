@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sized
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from purse_ros.geometry import Answer, Verdict
 from purse_ros.geometry.poses import Pose
 from purse_ros.ros import messages
 from purse_ros.ros.freshness import Freshness
-from purse_ros.ros.history import History, Status, Unanswerable
+from purse_ros.ros.history import History, Result, Status, Unanswerable
 from purse_ros.ros.lifecycle import ManagedNode
 from purse_ros.ros.transforms import Transforms
 from purse_ros.srv import CheckClearance, CheckMembership, CheckTolerance, GetReach
@@ -30,7 +31,7 @@ MAX_DIRECTIONS = 64
 _WAITING = QoSProfile(depth=100)  # requests to one service; DDS drops any more without a word
 
 Answerer = Callable[[dict[int, Estimate], Pose], None]
-"""Fills in a response, from the object's sets by their index in the frame, and the camera's pose in the query's."""
+"""Fills in a response, from the object's sets by their index, and the pose of their TF frame in the query's."""
 
 Query = Callable[[Any, Any], Answerer]
 """Reads and checks a request."""
@@ -44,8 +45,9 @@ class Services:
         history: History,
         transforms: Transforms,
         freshness: Freshness,
+        fixed_frame: str,
     ) -> None:
-        self._freshness = freshness
+        self._freshness, self._fixed_frame = freshness, fixed_frame
         self._node, self._monitor, self._history, self._transforms = node, monitor, history, transforms
         self._names = [model.name for model in monitor.estimator.bundle.objects]
         # Membership is many short NumPy calls. The others are long kernels, which run without the interpreter's lock.
@@ -75,6 +77,7 @@ class Services:
             guarantee = min(
                 (estimates[number].guarantee for number in response.instances), key=lambda each: each.in_force
             )
+            response.ids = [estimates[number].id for number in response.instances]
             response.guarantee = messages.guarantee_message(guarantee.voided(self._monitor.void_reason))
             response.status = Status.OK
         except Unanswerable as error:
@@ -99,20 +102,36 @@ class Services:
             raise Unanswerable(Status.STALE, f"{stale}.")
         if result.failure:
             raise Unanswerable(Status.FAILED, result.failure)
-        camera = self._transforms.camera_in(request.header.frame_id, result.header)
-        response.header = Header(
-            stamp=result.header.stamp, frame_id=request.header.frame_id or result.header.frame_id
-        )
+        header, sets = self._fused(result) if request.fused else (result.header, result.estimates)
+        camera = self._transforms.camera_in(request.header.frame_id, header)
+        response.header = Header(stamp=header.stamp, frame_id=request.header.frame_id or header.frame_id)
         estimates = {
-            number: each for number, each in enumerate(result.estimates) if each.name == request.object_name
+            number: each
+            for number, each in enumerate(sets)
+            if each.name == request.object_name and request.id in (0, each.id)
         }
         if not estimates:
-            raise Unanswerable(Status.NOT_DETECTED, f"{request.object_name} was not detected in that frame.")
+            which = f"{request.object_name} {request.id}" if request.id else request.object_name
+            raise Unanswerable(Status.NOT_DETECTED, f"{which} was not detected in that frame.")
         if all(estimate.empty for estimate in estimates.values()):
             raise Unanswerable(
                 Status.EMPTY, f"the set of {request.object_name} is empty: its true pose was missed."
             )
         return estimates, camera
+
+    def _fused(self, result: Result) -> tuple[Header, list[Estimate]]:
+        """A set is void once a later frame has shown its object elsewhere."""
+        if not self._fixed_frame:
+            raise ValueError("this node fuses no views. Set its parameter `fixed_frame`.")
+        if result.unfused:
+            raise Unanswerable(Status.WRONG_FRAME_ID, result.unfused)
+        moved = {
+            each.id: each.guarantee.void_reason for each in self._history.fused_since(result) if each.moved
+        }
+        sets = [
+            replace(each, guarantee=each.guarantee.voided(moved.get(each.id, ""))) for each in result.fused
+        ]
+        return Header(stamp=result.header.stamp, frame_id=self._fixed_frame), sets
 
 
 def _membership(request: CheckMembership.Request, response: Any) -> Answerer:

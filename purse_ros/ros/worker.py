@@ -20,6 +20,7 @@ from purse_ros.ros.camera_input import CameraInput, Capture
 from purse_ros.ros.depth_input import DepthInput
 from purse_ros.ros.freshness import Freshness
 from purse_ros.ros.history import History, Result, Status
+from purse_ros.ros.instances import Instances
 from purse_ros.ros.messages import failure_message, purse_message
 from purse_ros.ros.outputs import Outputs
 from purse_ros.ros.pose_input import BadSource, PoseInput
@@ -42,6 +43,7 @@ class Worker:
         outputs: Outputs,
         freshness: Freshness,
         depth: DepthInput | None,
+        instances: Instances,
     ) -> None:
         self._node, self.input, self._monitor, self._history, self._outputs = (
             node,
@@ -55,12 +57,12 @@ class Worker:
         self.camera: Camera | None = None
         self.stale = ""  # why the last frame was already stale as it was published
         self.void_reason = ""  # of any set in the last frame
-        self.published = 0
+        self.published, self.instances = 0, instances
         self.seconds: dict[str, deque[float]] = {stage: deque(maxlen=30) for stage in STAGES}
         self.errors = Counter(dict.fromkeys(STAGES[1:-1], 0))
         self.last_errors: dict[str, tuple[float, str]] = {}  # by stage: when, and what
         self.failing = ""  # the stage at which the last frame failed
-        self._lanes, self._in_lanes, self._instances = threading.Condition(), 0, 0
+        self._lanes, self._in_lanes, self._sets = threading.Condition(), 0, 0
         self._taking, self._unfinished = threading.Lock(), deque[tuple[float, threading.Event]]()
         count = monitor.estimator.pipeline.frames_at_once(0) + 1
         self._threads = [
@@ -100,7 +102,7 @@ class Worker:
     def _lane(self) -> Iterator[None]:
         room = self._monitor.estimator.pipeline.frames_at_once
         with self._lanes:
-            self._lanes.wait_for(lambda: self._in_lanes < room(self._instances))
+            self._lanes.wait_for(lambda: self._in_lanes < room(self._sets))
             self._in_lanes += 1
         try:
             yield
@@ -160,11 +162,14 @@ class Worker:
 
     def _fail(self, capture: Capture, rgb: np.ndarray, camera: Camera, error: Exception) -> NoReturn:
         header, reason = capture.header, f"inference failed: {_describe(error)}"
-        if self._history.add(Result(header, capture.arrival, [], capture.repeated, reason), capture.received):
+        if self._history.add(
+            result := Result(header, capture.arrival, [], capture.repeated, reason), capture.received
+        ):
             failures = [
                 failure_message(model.name, reason) for model in self._monitor.estimator.bundle.objects
             ]
             self._outputs.publish(header, failures, [], rgb, camera)
+            self.instances.publish(result)
         raise error
 
     def _publish(self, capture: Capture, pending: "PendingFrame") -> None:
@@ -172,12 +177,14 @@ class Worker:
         rgb, camera = pending.observation.rgb, pending.observation.camera
         try:
             with self._stage("sets"):
-                estimates = monitor.finish(pending)
-                self._instances, result = (
+                tracked = self.instances.track(header, pending.predictions)
+                estimates = monitor.finish(pending, tracked.ids)
+                self._sets, result = (
                     len(estimates),
                     Result(header, capture.arrival, estimates, capture.repeated),
                 )
                 self.stale = self._freshness.fault(result)
+                result = self.instances.fuse(result, tracked, pending, self.stale)
                 estimates = [replace(each, guarantee=each.guarantee.voided(self.stale)) for each in estimates]
                 purses = [purse_message(each) for each in estimates]
         except Exception as error:
@@ -185,6 +192,7 @@ class Worker:
         if self._history.add(result, capture.received):
             with self._stage("outputs"):
                 self._outputs.publish(header, purses, estimates, rgb, camera)
+                self.instances.publish(result)
             self.seconds["total"].append(time.monotonic() - capture.received)
             self.published += 1
         self.void_reason = max((each.guarantee.void_reason for each in estimates), default="")

@@ -21,6 +21,7 @@ from purse_ros.datasets.frame import Frame, FrameLocation, Label
 from purse_ros.datasets.message_codec import nanoseconds
 from purse_ros.datasets.options import DatasetOptions
 from purse_ros.frames import NO_PICTURE, decode_image
+from purse_ros.geometry import Pose
 
 
 class Bag:
@@ -35,11 +36,13 @@ class Bag:
         self._storage = storage = Storage(path)
         self.path, self.remarks, self.left_out = storage.path, storage.remarks, Counter[str]()
         self._truths: dict[int, TruePoses] = {}
+        self._camera_poses: Pose | None = None
         with self._named_in_errors():
             if fixed_frame is None:
                 finder = TruthFinder(storage, options)
                 self.index = index = BagIndex(storage, options, finder.topics, True)
                 self._truths = finder.find(index)
+                self._camera_poses = self._follow_camera(options)
                 wanted = set(self._truths).intersection(options.objects.values() or self._truths)
                 if need_labels and not (wanted or index.metadata):
                     raise ValueError(
@@ -95,6 +98,18 @@ class Bag:
                 if (answered := nanoseconds(body.header.stamp)) in wanted:
                     early[answered] = body
             yield frame, early.pop(stamp)
+
+    def _follow_camera(self, options: DatasetOptions) -> Pose | None:
+        """Its pose at each frame. Unless a fixed frame is named, a bag may do without."""
+        named, index = options.fixed_frame.lstrip("/"), self.index
+        if (fixed := named or index.tree.root(index.frame_id)) == index.frame_id and not named:
+            return None
+        try:
+            return follow(self._storage, index, fixed, options.max_gap).inverse()
+        except ValueError:
+            if named:
+                raise
+            return None
 
     def _usable(self, options: DatasetOptions) -> list[int]:
         index, positions = self.index, []
@@ -159,6 +174,8 @@ class Bag:
             str(self.path), position, 0, int(index.numbers[position]), int(self._clock[position])
         )
         frame = Frame(rgb, index.camera(position), labels, frozenset(found), location)
+        if self._camera_poses and (pose := self._camera_poses.at(position)).is_known:
+            frame = replace(frame, camera_pose=pose.as_matrix())
         if self._given is not None:
             frame = replace(frame, given=self._given.get(position, {}))
         return (

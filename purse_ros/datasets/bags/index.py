@@ -47,7 +47,9 @@ class BagIndex:
         self, storage: Storage, options: DatasetOptions, pose_topics: Collection[str], tf: bool
     ) -> None:
         scored = options.answers is not None
-        self.answers = storage.choose((ANSWERS,), options.answers or "", "--purses") if scored else ""
+        single = [topic for topic in storage.topics_of(ANSWERS) if not topic.endswith("/fused")]
+        named = options.answers or (single[0] if len(single) == 1 else "")
+        self.answers = storage.choose((ANSWERS,), named, "--purses") if scored else ""
         pictures = [options.image] if options.image else _picture_topics(storage)
         self.has_images = not (scored or options.poses) or bool(pictures)
         self.topic = _choose_picture(storage, pictures) if self.has_images else self.answers

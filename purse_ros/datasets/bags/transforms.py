@@ -86,6 +86,9 @@ class TransformTree:
             links[key] = Track(name, topic.endswith("tf_static"))
         links[key].add(stamp, row)
 
+    def root(self, frame: str) -> str:
+        return self._ancestors(frame)[0][-1]
+
     def poses(self, frame: str, camera: str, times: np.ndarray, max_gap: float) -> Pose:
         """A pose for each time, from `frame` into `camera`; NaN where a link has no sample close enough."""
         (ups, up_tracks), (downs, down_tracks) = self._ancestors(frame), self._ancestors(camera)
