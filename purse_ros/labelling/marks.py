@@ -1,5 +1,6 @@
 """An object's pose from points that the user marks."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -61,9 +62,11 @@ def _read_points(model: ObjectModel, points: list[dict[str, Any]]) -> list[Mark]
 
 
 def _numbers(values: Any, count: int, what: str) -> np.ndarray:
-    if not (isinstance(values, list) and len(values) == count and np.isfinite(np.array(values, float)).all()):
-        raise ValueError(f"{what} must be {count} numbers in brackets, with decimal points, not {values!r}")
-    return np.array(values, float)
+    with suppress(ValueError, TypeError):
+        numbers = np.array(values, float)
+        if numbers.shape == (count,) and np.isfinite(numbers).all():
+            return numbers
+    raise ValueError(f"{what} must be {count} numbers in brackets, with decimal points, not {values!r}")
 
 
 def fit_marks(model: ObjectModel, marks: list[Mark], views: dict[int, tuple[Frame, Pose]]) -> Solution:

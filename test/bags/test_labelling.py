@@ -109,6 +109,7 @@ def test_marks_with_the_arms_motion_read_the_same_however_they_were_saved(bag, r
         (lambda marks: marks[2]["pixels"].update({5: [10, 10]}), "point 3 in frame 5"),
         (lambda marks: marks[0].update(point=[-72, 35, -10]), "Give metres"),
         (lambda marks: marks[0].update(point=[0, 1, 0, 2]), "3 numbers"),
+        (lambda marks: marks[0].update(point=[0, "n/a", 0]), "point 1 of tugboat must be 3 numbers"),
         (lambda marks: marks[1].update(pixels={0: [1, 2]}), "at least two frames"),
         (lambda marks: marks[1]["pixels"].update({99: [1, 2]}), "not known in frame 99"),
         (lambda marks: [marks.pop(), marks.pop()], "at least 4 points"),
