@@ -159,7 +159,9 @@ def _on_obstacles(results: Results, summaries: list[Summary]) -> Iterator[Step]:
             yield Step("Train on real frames, if it was in plain sight", reason, "purse train --real")
     if loose := _hindered(summaries, LOOSE_ROTATION, TOO_WIDE):
         yield Step(
-            "Move closer, or allow a looser grasp", f"Rotation is too loose, or the set too wide, {loose}."
+            "Fuse several views, or move closer",
+            f"Rotation is too loose, or the set too wide, {loose}.",
+            "purse evaluate --views 3",
         )
 
 
