@@ -40,7 +40,8 @@ private:
       throw std::invalid_argument("the sets are in " + message.header.frame_id + ", not in " + frame_);
     }
     for (const auto & purse : message.purses) {
-      RCLCPP_INFO_STREAM(get_logger(), purse.object_name << ": " << decide(purse, slots_));
+      RCLCPP_INFO_STREAM(
+        get_logger(), purse.object_name << " " << purse.id << ": " << decide(purse, slots_));
     }
   }
 

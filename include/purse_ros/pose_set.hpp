@@ -196,7 +196,7 @@ public:
       throw std::invalid_argument(purse.object_name + " has no set, as " + purse.guarantee.reason);
     }
     read_symmetries(purse.symmetries);
-    const detail::Vector center = read_keypoints(purse);
+    const detail::Vector center = purse.views > 0 ? fused_center(purse) : read_keypoints(purse);
     const std::array limits{purse.cut_angle, purse.cut_distance, purse.cut_across};
     if (limits != std::array{detail::infinity, detail::infinity, detail::infinity}) {
       cut_.emplace(purse, center);
@@ -236,6 +236,17 @@ private:
     for (std::size_t start = 0; start < numbers.size(); start += 16) {
       symmetries_.push_back(detail::Motion::from_matrix(&numbers[start]));
     }
+  }
+
+  /// A fused set is a cut alone. It has no camera, and so no keypoints and no line of sight.
+  static detail::Vector fused_center(const msg::Purse & purse)
+  {
+    const auto & center = purse.center;
+    detail::require(
+      purse.cut_distance < detail::infinity && purse.cut_across == detail::infinity &&
+      detail::all_finite(std::array{center.x, center.y, center.z}),
+      "a fused set needs a finite center and cut_distance, and an infinite cut_across");
+    return {center.x, center.y, center.z};
   }
 
   /// Returns the object's centre.

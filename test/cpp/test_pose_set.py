@@ -14,7 +14,9 @@ from rclpy.serialization import deserialize_message, serialize_message
 
 from purse_ros import msg
 from purse_ros.estimate import Estimate
+from purse_ros.fusion import Fusion
 from purse_ros.geometry import Pose, PoseCut
+from purse_ros.geometry.ball import PoseBall
 from purse_ros.ros.messages import (
     failure_message,
     floats,
@@ -70,8 +72,10 @@ def judge(request, in_cpp):
 @pytest.fixture(scope="module")
 def message_of(estimator):
     (model,), guarantee = estimator.bundle.objects, estimator.guarantees["tugboat"]
-    return lambda purse, **fields: purse_message(
-        Estimate(model, purse, guarantee, 1.0, Pose.stack([]), pose=HOME, **fields)
+    return lambda purse: purse_message(
+        Estimate(
+            model, purse, guarantee, 1.0, Pose.stack([]), pose=HOME, views=3 * isinstance(purse, PoseBall)
+        )
     )
 
 
@@ -96,6 +100,10 @@ CASES = {
     "distance": (cut(np.inf, 0.1), [(at(x=0.03, z=1.04), 0.5), (at(z=1.2), -1)]),
     "across": (cut(np.inf, np.inf, 0.01), [(at(y=0.005, z=3), 0.5), (at(x=0.02), -1)]),
     "one pose": (cut(0, 0, 0), [(at(), 1), (at(x=1e-9), -np.inf)]),
+    "fused, behind the frame's origin": (
+        PoseBall((0.1, 0, 0), PoseCut(np.eye(3), (0, 0, -1), 0.2, 0.01), spins(2)),
+        [(at(z=-1), 1), (at(z=-1.005, spin=np.pi), 0.5), (at(z=-1, spin=np.pi / 3), -9)],
+    ),
     "symmetry": (
         cut(0.1, 0.01, symmetries=spins(2, through=(0.1, 0, 0))),
         [(at(x=0.205, spin=np.pi), 0.5), (at(spin=np.pi), -19)],
@@ -143,8 +151,10 @@ def test_both_agree_on_random_sets(in_cpp, message_of, kind):
         assert_agree(in_cpp, message, around(problem.purse, problem.truth, rng))
 
 
-def test_both_agree_on_a_published_set(in_cpp, estimator, easy_frame):
-    (estimate,) = estimator(easy_frame.rgb, easy_frame.camera)
+@pytest.mark.parametrize("fused", [False, True])
+def test_both_agree_on_a_published_set(in_cpp, estimator, easy_depth_frame, fused):
+    shot = easy_depth_frame.rgb, easy_depth_frame.camera
+    (estimate,) = Fusion(estimator)(*shot, easy_depth_frame.camera_pose) if fused else estimator(*shot)
     poses = around(estimate.purse, estimate.pose, np.random.default_rng(0))
     assert 0 < assert_agree(in_cpp, purse_message(estimate), poses).mean() < 1
 
@@ -162,6 +172,9 @@ FAULTS = {
     "no identity": changed("symmetries", lambda _: np.diag([-1, -1, 1, 1]).flat),
     "a mirror": changed("symmetries", lambda numbers: [*numbers, *np.diag([-1, 1, 1, 1]).flat]),
     "no camera": lambda message: message.camera_matrix.fill(0),
+    "a fused set with a line of sight": lambda message: [
+        setattr(message, *pair) for pair in (("views", 2), ("cut_across", 0.1))
+    ],
     "a negative limit": lambda message: setattr(message, "cut_across", -1.0),
     "a cut with no pose": lambda message: setattr(message.cut_pose.orientation, "w", 0.0),
 }

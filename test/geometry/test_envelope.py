@@ -7,6 +7,7 @@ from pose_problems import KINDS, discs, make_problem, spins, turn
 from scipy.spatial import ConvexHull
 
 from purse_ros.geometry import Pose, PoseCut
+from purse_ros.geometry.ball import PoseBall
 from purse_ros.geometry.envelope import certified_envelope
 
 BOX = np.array(list(product((-0.06, 0.06), (-0.04, 0.04), (-0.02, 0.02))))
@@ -43,6 +44,14 @@ def test_every_face_of_a_cuts_envelope_touches_a_member(limits, order):
     reach = purse.reach(BOX, planes[:, :3], 2e-4, 200_000)
     assert (reach.attained < -planes[:, 3]).all()
     assert (-planes[:, 3] < reach.upper + 2e-6).all()
+
+
+def test_a_fused_set_has_an_envelope_wherever_it_lies():
+    pose = HOME.shifted(np.array([40.0, -3, -2]))
+    purse = PoseBall((0.01, 0, 0.01), PoseCut(*pose, 0.05, 0.004), spins(2, through=(0.005, 0, 0)))
+    envelope = certified_envelope(purse, BOX, pose)
+    witnesses = purse.reach(BOX, ConvexHull(envelope.vertices).equations[::12, :3], 1e-4).witnesses
+    assert -2e-4 < protrusion(envelope, BOX, Pose.stack(witnesses)) < 0
 
 
 def test_the_envelope_of_one_pose_is_the_hull():
