@@ -8,13 +8,21 @@ from contextlib import contextmanager
 import rclpy
 from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
 
 
 @contextmanager
-def ros_context(args: list[str] | None = None) -> Iterator[None]:
-    """Ctrl-C and SIGTERM end the body quietly."""
+def ros_context(args: list[str] | None = None, publishes_at_exit: bool = False) -> Iterator[None]:
+    """Ctrl-C and SIGTERM end the body quietly.
+
+    rclpy's handlers shut ROS down first. A body that `publishes_at_exit` gets Python's instead. Those run only when
+    a wait ends, so it needs a timer.
+    """
+    if publishes_at_exit:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.default_int_handler)
     try:
-        rclpy.init(args=args)
+        rclpy.init(args=args, signal_handler_options=SignalHandlerOptions.NO if publishes_at_exit else None)
     except RuntimeError as error:  # It names the argument, or the parameter file and its line.
         raise SystemExit(str(error)) from None
     try:
@@ -28,9 +36,9 @@ def ros_context(args: list[str] | None = None) -> Iterator[None]:
         rclpy.try_shutdown()
 
 
-def spin(name: str, make_node: Callable[[], Node]) -> int:
+def spin(name: str, make_node: Callable[[], Node], publishes_at_exit: bool = False) -> int:
     """Run a node until it is stopped. What is wrong at start-up is told in one line."""
-    with ros_context():
+    with ros_context(publishes_at_exit=publishes_at_exit):
         try:
             node = make_node()
         except (ValueError, OSError) as error:
