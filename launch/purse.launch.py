@@ -58,7 +58,10 @@ def start_node(context: LaunchContext) -> list[Node]:
         executable="purse_node",
         namespace=given["namespace"],
         parameters=[given["params_file"], *([file.name] if overrides else [])],
-        remappings=[(topic, given[topic]) for topic in ("image", "camera_info")],
+        remappings=[
+            *((topic, given[topic]) for topic in ("image", "camera_info")),
+            ("~/collision_objects", given["collision_objects"]),
+        ],
         output="screen",
     )
     return [node]
@@ -75,6 +78,11 @@ def generate_launch_description() -> LaunchDescription:
             DeclareLaunchArgument("image", default_value="image", description="The image topic."),
             DeclareLaunchArgument(
                 "camera_info", default_value="camera_info", description="Its camera info topic."
+            ),
+            DeclareLaunchArgument(
+                "collision_objects",
+                default_value="~/collision_objects",
+                description="The topic of the envelopes. MoveIt listens on /collision_object.",
             ),
             DeclareLaunchArgument("namespace", default_value="", description="The node's namespace."),
             DeclareLaunchArgument(

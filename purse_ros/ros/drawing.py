@@ -1,6 +1,7 @@
-"""Sets for people to look at: RViz markers, and an overlay on the frame. Green is in force, and orange is not."""
+"""Sets for people to look at: markers, and an overlay on the frame. Green is in force, and orange is not."""
 
 import math
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -11,41 +12,64 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from purse_ros.estimate import Estimate
 from purse_ros.geometry.camera import project
-from purse_ros.ros.messages import pose_message
+from purse_ros.objects.model import ObjectModel
+from purse_ros.ros.messages import point_messages, pose_message
 
 _IN_FORCE, _VOID, _NO_USE, _SETS = (90, 255, 90), (255, 150, 30), (255, 70, 70), (255, 225, 40)
 _LIFETIME = Duration(sec=3)  # so that nothing lingers once the camera or the node stops
-_MAX_POINTS = 400  # in one marker
+_MAX_POINTS, _MAX_FACES = 400, 2000  # in one marker
+_OPACITIES = {"envelope": 0.25, "bounds": 0.2}
 
 
 def markers(header: Header, estimates: list[Estimate]) -> MarkerArray:
-    """For each set with a pose: its surface there, the samples' origins, the certified box and a caption."""
+    """The markers of the sets that are narrow enough to use, under their instances' ids.
+
+    Their types are those that both RViz and Foxglove draw, and need no file on the viewer's machine.
+    """
     array = MarkerArray(markers=[Marker(header=header, action=Marker.DELETEALL)])
-    for number, estimate in enumerate(estimates):
-        assert estimate.pose
-        assert estimate.bounds
-        model, low, high = estimate.model, estimate.bounds.box_min, estimate.bounds.box_max
-        above = estimate.pose.apply(model.center) - (0, 0.6 * model.diameter, 0)
-        surface, origins = _points(model.surface[:_MAX_POINTS]), estimate.samples.translation[:_MAX_POINTS]
-        dot = np.full(3, model.diameter / 40)
-        parts = {
-            "estimate": _marker(Marker.POINTS, pose_message(estimate.pose), dot, points=surface),
-            "caption": _marker(
-                Marker.TEXT_VIEW_FACING, _at(above), np.full(3, model.diameter / 6), text=_caption(estimate)
-            ),
-        }
-        if len(origins):
-            parts["samples"] = _marker(Marker.POINTS, Pose(), dot, points=_points(origins))
-        if np.isfinite([low, high]).all():
-            parts["bounds"] = _marker(Marker.CUBE, _at((low + high) / 2), high - low)
-        for name, marker in parts.items():
+    for estimate in filter(lambda each: each.is_informative, estimates):
+        for name, marker in _parts(estimate).items():
             red, green, blue = (
                 channel / 255 for channel in (_SETS if name == "samples" else _color(estimate))
             )
-            marker.header, marker.ns, marker.id = header, name, number
-            marker.color = ColorRGBA(r=red, g=green, b=blue, a=0.2 if name == "bounds" else 1.0)
+            marker.header, marker.ns, marker.id = header, name, estimate.id
+            marker.color = ColorRGBA(r=red, g=green, b=blue, a=_OPACITIES.get(name, 1.0))
             array.markers.append(marker)
     return array
+
+
+def _parts(estimate: Estimate) -> dict[str, Marker]:
+    """One set's markers, by their namespaces."""
+    assert estimate.pose
+    assert estimate.bounds
+    model, low, high = estimate.model, estimate.bounds.box_min, estimate.bounds.box_max
+    center, size = estimate.pose.apply(model.center), model.diameter
+    up = np.array([0, 0, 1] if estimate.views else [0, -1, 0])  # in a fixed frame, or in a camera's
+    parts = {
+        "estimate": _triangles(pose_message(estimate.pose), _surface(model)),
+        "caption": _marker(
+            Marker.TEXT_VIEW_FACING,
+            _at(center + 0.6 * size * up),
+            np.full(3, size / 6),
+            text=_caption(estimate),
+        ),
+    }
+    if envelope := estimate.envelope:
+        parts["envelope"] = _triangles(Pose(), _corners(envelope.vertices, envelope.faces))
+    if origins := point_messages(estimate.samples.translation[:_MAX_POINTS]):
+        parts["samples"] = _marker(Marker.POINTS, Pose(), np.full(3, size / 40), points=origins)
+    if np.isfinite([low, high]).all():
+        parts["bounds"] = _marker(Marker.CUBE, _at((low + high) / 2), high - low)
+    return parts
+
+
+@lru_cache(maxsize=256)
+def _surface(model: ObjectModel) -> list[Point]:
+    """The corners of the mesh's triangles. It is simplified, since every frame's message carries it whole."""
+    for cells in (40, 32, 26, 21, 17, 13, 10):
+        if len((mesh := model.mesh.simplified(cells)).faces) <= _MAX_FACES:
+            break
+    return _corners(mesh.vertices, mesh.faces)
 
 
 def overlay(ideal: np.ndarray, estimates: list[Estimate]) -> np.ndarray:
@@ -85,7 +109,10 @@ def _caption(estimate: Estimate) -> str:
     size = (
         f"{math.degrees(estimate.bounds.rotation):.0f} deg {estimate.bounds.center_translation * 1000:.0f} mm"
     )
-    return f"{estimate.name} {size}{'' if estimate.guarantee.in_force else ', no promise'}"
+    views = f", {estimate.views} views" * (estimate.views > 1)
+    return (
+        f"{estimate.name} #{estimate.id} {size}{views}{'' if estimate.guarantee.in_force else ', no promise'}"
+    )
 
 
 def _color(estimate: Estimate) -> tuple[int, int, int]:
@@ -97,9 +124,14 @@ def _marker(kind: int, pose: Pose, scale: np.ndarray, **fields: object) -> Marke
     return Marker(type=kind, pose=pose, scale=Vector3(x=x, y=y, z=z), lifetime=_LIFETIME, **fields)
 
 
+def _triangles(pose: Pose, corners: list[Point]) -> Marker:
+    return _marker(Marker.TRIANGLE_LIST, pose, np.ones(3), points=corners)
+
+
+def _corners(vertices: np.ndarray, faces: np.ndarray) -> list[Point]:
+    points = point_messages(vertices)
+    return [points[index] for index in faces.ravel().tolist()]
+
+
 def _at(place: np.ndarray) -> Pose:
-    return Pose(position=_points(place[None])[0], orientation=Quaternion(w=1.0))
-
-
-def _points(places: np.ndarray) -> list[Point]:
-    return [Point(x=x, y=y, z=z) for x, y, z in places.tolist()]
+    return Pose(position=point_messages(place[None])[0], orientation=Quaternion(w=1.0))

@@ -17,6 +17,7 @@ from purse_ros.estimate import Estimate
 from purse_ros.geometry import Camera
 from purse_ros.msg import Purse, PurseArray
 from purse_ros.objects.model import ObjectModel
+from purse_ros.ros.collision_objects import CollisionObjects
 from purse_ros.ros.drawing import markers, overlay
 from purse_ros.ros.messages import image_message, pose_message, pose_messages
 from purse_ros.ros.topics import advertise, ros_name
@@ -28,8 +29,16 @@ if HAS_VISION_MSGS:
 
 
 class Outputs:
-    def __init__(self, node: Node, models: Sequence[ObjectModel], transforms: Transforms | None) -> None:
+    def __init__(
+        self,
+        node: Node,
+        models: Sequence[ObjectModel],
+        transforms: Transforms | None,
+        fixed_frame: str,
+        collision_objects: CollisionObjects | None,
+    ) -> None:
         self._models, self._transforms = models, transforms
+        self._fixed_frame, self._collision_objects = fixed_frame, collision_objects
         self._purses = advertise(node, PurseArray, "~/purses", warns=True)
         self._markers = advertise(node, MarkerArray, "~/markers")
         self._overlay = advertise(node, Image, "~/overlay", 1)
@@ -55,11 +64,20 @@ class Outputs:
         if self._transforms:
             self._transforms.broadcast(header, frames)
         _offer(self._detections, lambda: _detections(header, posed))
-        _offer(self._markers, lambda: markers(header, posed))
         _offer(
             self._overlay if rgb.size else None,
             lambda: image_message(overlay(camera.undistort(rgb), estimates), header),
         )
+
+    def publish_shapes(self, header: Header, estimates: list[Estimate], fused: list[Estimate]) -> None:
+        """Collision objects and markers, which come last since envelopes take time.
+
+        With a fixed frame they are of the fused sets. Where the camera has no pose, the markers show the frame's own.
+        """
+        own, fixed = (header, estimates), (Header(stamp=header.stamp, frame_id=self._fixed_frame), fused)
+        if self._collision_objects:
+            self._collision_objects.update(*fixed if self._fixed_frame else own)
+        _offer(self._markers, partial(markers, *fixed if fused else own))
 
 
 def _offer(publisher: Publisher | None, build: Callable[[], Any]) -> None:

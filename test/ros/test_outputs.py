@@ -9,6 +9,7 @@ import pytest
 import yaml
 from geometry_msgs.msg import PoseArray, PoseWithCovarianceStamped, Quaternion, TransformStamped, Vector3
 from rclpy.time import Time
+from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
@@ -16,7 +17,7 @@ from visualization_msgs.msg import MarkerArray
 
 from purse_ros.frames import decode_image
 from purse_ros.geometry.camera import project
-from purse_ros.ros.messages import pose_message, read_poses, read_purse, read_samples
+from purse_ros.ros.messages import pose_message, read_poses, read_purse, read_samples, read_vectors
 from purse_ros.srv import CheckClearance, CheckMembership, CheckTolerance, GetReach
 
 Status = CheckMembership.Response
@@ -59,6 +60,22 @@ def test_markers_show_the_estimate_and_its_certified_box(running, easy_frame):
     assert markers["bounds"].scale.z == pytest.approx(purse.bounds.box_max.z - purse.bounds.box_min.z)
 
 
+def test_markers_show_the_mesh_inside_its_envelope(running, easy_frame, estimator):
+    purse, array = heard(running, easy_frame, MarkerArray, "markers")
+    mesh, envelope = (
+        {marker.ns: marker for marker in array.markers}[name] for name in ("estimate", "envelope")
+    )
+    assert {marker.id for marker in array.markers[1:]} == {purse.id}
+    assert mesh.type == envelope.type == mesh.TRIANGLE_LIST
+    assert envelope.color.a < mesh.color.a == 1
+    corners, surface = read_vectors(mesh.points), ConvexHull(read_vectors(envelope.points))
+    enclosed = np.linalg.det(corners.reshape(-1, 3, 3)).sum() / 6
+    (model,) = estimator.bundle.objects
+    assert enclosed == pytest.approx(np.linalg.det(model.mesh.vertices[model.mesh.faces]).sum() / 6, rel=0.1)
+    placed = read_samples(purse).apply(corners[::10])
+    assert (placed @ surface.equations[:, :3].T < -surface.equations[:, 3]).all()
+
+
 def test_the_overlay_outlines_the_object_and_leaves_the_rest(running, easy_frame):
     purse, image = heard(running, easy_frame, Image, "overlay")
     changed = (decode_image(image) != easy_frame.rgb).any(axis=2)
@@ -96,7 +113,7 @@ def test_diagnostics_tell_rates_latency_drops_and_the_calibration(running, easy_
 
 
 def test_each_missing_package_is_named_once(running):
-    for package in ("tf2_ros", "vision_msgs"):
+    for package in ("tf2_ros", "vision_msgs", "moveit_msgs"):
         assert running.log.count(f"{package} is not installed") == (find_spec(package) is None)
 
 
