@@ -83,6 +83,10 @@ def pose_messages(poses: Pose) -> list[PoseMessage]:
     return [_pose_of(row) for row in Pose(*poses).as_xyz_xyzw().tolist()]
 
 
+def point_messages(places: np.ndarray) -> list[Point]:
+    return [Point(x=x, y=y, z=z) for x, y, z in places.tolist()]
+
+
 def flat_poses(rotations: np.ndarray, translations: np.ndarray) -> array:
     """(N,3,3) and (N,3) as x y z qx qy qz qw for each. A malformed pose is a ValueError."""
     return floats(checked_poses(rotations, translations).as_xyz_xyzw())
@@ -195,8 +199,7 @@ def _bounds_message(bounds: Bounds | None, modulo_symmetry: bool, witnesses: lis
 
 
 def _point(place: np.ndarray) -> Point:
-    x, y, z = place.tolist()
-    return Point(x=x, y=y, z=z)
+    return point_messages(place[None])[0]
 
 
 def _vector(direction: np.ndarray) -> Vector3:

@@ -12,6 +12,7 @@ from std_srvs.srv import Trigger
 
 from purse_ros.datasets.given_poses import Origin
 from purse_ros.ros.camera_input import CameraInput
+from purse_ros.ros.collision_objects import HAS_MOVEIT_MSGS, CollisionObjects
 from purse_ros.ros.depth_input import DepthInput
 from purse_ros.ros.diagnostics import Diagnostics, Health
 from purse_ros.ros.freshness import Freshness
@@ -85,14 +86,21 @@ class PurseNode(ManagedNode):
             )
         if not HAS_VISION_MSGS:
             log.warning("vision_msgs is not installed, so ~/detections is not published.")
+        if not HAS_MOVEIT_MSGS:
+            log.warning("moveit_msgs is not installed, so ~/collision_objects is not published.")
 
         self._history, self._transforms = History(settings["history"]), Transforms(self)
         self._freshness = Freshness(self, settings["max_age"], settings["simulated"])
-        self._outputs = Outputs(
-            self, estimator.bundle.objects, self._transforms if settings["publish_tf"] else None
-        )
         self._label_input = LabelInput(self, self._monitor, self._history, self._transforms)
         self._instances = Instances(self, settings, self._monitor, self._transforms)
+        fixed_frame, collision_objects = self._instances.fixed_frame, None
+        if HAS_MOVEIT_MSGS:
+            collision_objects = CollisionObjects(
+                self, self._history, self._freshness, self._monitor, fixed_frame
+            )
+            undo.callback(collision_objects.close)
+        broadcaster = self._transforms if settings["publish_tf"] else None
+        self._outputs = Outputs(self, estimator.bundle.objects, broadcaster, fixed_frame, collision_objects)
         self._history.on_clear += [self._transforms.clear, self._label_input.clear, self._instances.clear]
         jumps = self.get_clock().create_jump_callback(
             _JUMP_BACK, post_callback=lambda _: self._history.clear()
@@ -169,7 +177,7 @@ class PurseNode(ManagedNode):
 
 
 def main() -> int:
-    return spin("purse_node", PurseNode)
+    return spin("purse_node", PurseNode, publishes_at_exit=True)
 
 
 if __name__ == "__main__":

@@ -170,6 +170,7 @@ class Worker:
             ]
             self._outputs.publish(header, failures, [], rgb, camera)
             self.instances.publish(result)
+            self._outputs.publish_shapes(header, [], [])
         raise error
 
     def _publish(self, capture: Capture, pending: "PendingFrame") -> None:
@@ -193,6 +194,7 @@ class Worker:
             with self._stage("outputs"):
                 self._outputs.publish(header, purses, estimates, rgb, camera)
                 self.instances.publish(result)
+                self._outputs.publish_shapes(header, estimates, result.fused)
             self.seconds["total"].append(time.monotonic() - capture.received)
             self.published += 1
         self.void_reason = max((each.guarantee.void_reason for each in estimates), default="")
