@@ -3,7 +3,7 @@
 import argparse
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -20,8 +20,10 @@ from purse_ros.bundle import DEMO_BUNDLE
 from purse_ros.datasets.bop import BopFolder
 from purse_ros.estimate import Estimate
 from purse_ros.estimator import Estimator
+from purse_ros.fusion import Fusion
 from purse_ros.geometry import Pose
-from purse_ros.training.simulator import simulate
+from purse_ros.training.simulator import Simulator, simulate
+from purse_ros.training.workcell import visits
 
 
 def soundness(problems: int) -> int:
@@ -60,10 +62,21 @@ def row(name: str, estimates: Iterable[Estimate]) -> int:
     return left
 
 
+def fused(estimator: Estimator, scenes: int) -> Iterator[Estimate]:
+    """Each scene's sets after three views, with the default error of the arm."""
+    simulator = Simulator({model.bop_id: model.mesh for model in estimator.bundle.objects}, depth=True)
+    for seed in range(scenes):
+        fusion = Fusion(estimator, views=3)
+        for frame in visits(simulator, [1_000_000 + seed], 3):
+            depth = frame.depth if estimator.colour else None
+            estimates = fusion(frame.rgb, frame.camera, frame.camera_pose, depth)
+        yield from estimates
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--problems", type=int, default=1100)
-    parser.add_argument("--frames", type=int, default=60, help="of the demo; LM-O has its 30 of val")
+    parser.add_argument("--problems", type=int, default=330)
+    parser.add_argument("--frames", type=int, default=30, help="of the demo; LM-O has its 30 of val")
     arguments = parser.parse_args()
     wrong = soundness(arguments.problems)
     print(
@@ -79,6 +92,8 @@ def main() -> int:
     frames = list(islice(simulate(meshes, seed=2, depth=True), arguments.frames))
     wrong += row("Demo, with depth", (e for f in frames for e in rgbd(f.rgb, f.camera, depth=f.depth)))
     wrong += row("Demo, by colour", (e for f in frames for e in colour(f.rgb, f.camera)))
+    wrong += row("Demo, fused, with depth", fused(rgbd, arguments.frames // 3))
+    wrong += row("Demo, fused, by colour", fused(colour, arguments.frames // 3))
     frames = list(BopFolder(DATA / "lmo", "val"))
     for score in ("pose", "ellipse"):
         lmo = Estimator.load(DEMO_BUNDLE.parents[1] / "models" / "lmo", score=score, device="cpu")

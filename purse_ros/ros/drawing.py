@@ -17,7 +17,7 @@ from purse_ros.ros.messages import point_messages, pose_message
 
 _IN_FORCE, _VOID, _NO_USE, _SETS = (90, 255, 90), (255, 150, 30), (255, 70, 70), (255, 225, 40)
 _LIFETIME = Duration(sec=3)  # so that nothing lingers once the camera or the node stops
-_MAX_POINTS, _MAX_FACES = 400, 2000  # in one marker
+_MAX_POINTS, _MAX_FACES = 400, 1000  # in one marker
 _OPACITIES = {"envelope": 0.25, "bounds": 0.2}
 
 
