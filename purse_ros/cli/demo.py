@@ -1,4 +1,4 @@
-"""Run a simulated camera, the node and the example planner, and measure coverage against the known truth."""
+"""Run a simulated camera, the node and the example planner, measure coverage, and look until a grasp is sure."""
 
 import argparse
 from pathlib import Path

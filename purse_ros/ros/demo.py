@@ -1,14 +1,10 @@
-"""The demo: three ROS processes, and a referee that knows the truth."""
+"""The demo: three ROS processes, and a referee that knows the truth. It measures coverage, and then grasps."""
 
-import time
 from collections import defaultdict
-from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rclpy
 from geometry_msgs.msg import PoseArray
 from rclpy.node import Node
 from sensor_msgs.msg import Image
@@ -20,8 +16,10 @@ from purse_ros.estimate import is_informative
 from purse_ros.evaluation.picture import draw_sets
 from purse_ros.frames import decode_image
 from purse_ros.msg import Purse, PurseArray
+from purse_ros.ros.demo_graph import DemoGraph
+from purse_ros.ros.demo_grasp import run_grasp
 from purse_ros.ros.messages import read_poses, read_purse, read_samples, size_text
-from purse_ros.ros.processes import PATIENCE_SECONDS, private_graph, started
+from purse_ros.ros.processes import private_graph
 from purse_ros.ros.running import ros_context
 from purse_ros.support.pictures import save_sheet
 
@@ -35,7 +33,6 @@ class Referee(Node):
         super().__init__("referee")
         self.frames = self.sets = self.covered = 0
         self.panels: list[np.ndarray] = []
-        self.last_set = time.monotonic()
         self._pending: dict[int, dict[type, Any]] = defaultdict(dict)
         self.create_subscription(PurseArray, "purse_node/purses", self._collect, 10)
         self.create_subscription(PoseArray, f"truth/obj_{bop_id}", self._collect, 10)
@@ -55,7 +52,7 @@ class Referee(Node):
     def _judge(self, message: Purse, truth: PoseArray, image: Image) -> None:
         purse, poses = read_purse(message), read_poses(truth.poses)
         inside = bool(purse.contains(*poses).any())
-        self.sets, self.covered, self.last_set = self.sets + 1, self.covered + inside, time.monotonic()
+        self.sets, self.covered = self.sets + 1, self.covered + inside
         size, source = size_text(message), "with depth" if message.guarantee.used_depth else " by colour"
         print(
             f"set {self.sets:3}: true pose {'inside' if inside else 'MISSED'}, {size:>22} {source}; running coverage "
@@ -71,31 +68,12 @@ class Referee(Node):
 
 def run_demo(sets: int, epsilon: float, picture: Path, depth: bool) -> None:
     (model,) = Bundle.load(DEMO_BUNDLE).objects
-    ros_args = private_graph("demo")
-    node_args = ["-p", f"bundle:='{DEMO_BUNDLE}'", "-p", f"epsilon:={epsilon:.12f}", "-p", "simulated:=true"]
-    node_args += ["-p", f"depth:={DEPTH_TOPIC}"] * depth
-    with ros_context(ros_args), ExitStack() as stack:
+    ros_args, node_args = private_graph("demo"), ["-p", f"depth:={DEPTH_TOPIC}"] * depth
+    with ros_context(ros_args):
         referee = Referee(model.bop_id)
-        start = partial(started, ros_args)
-        processes = {
-            name: stack.enter_context(start(f"ros.{name}", *args))
-            for name, args in [("node", node_args), ("example_planner", [])]
-        }
-        while referee.sets < sets:
-            # The camera starts once the node listens, so that it does not render for no one.
-            if "demo_camera" not in processes and referee.count_subscribers("image") > 1:
-                processes["demo_camera"] = stack.enter_context(start("ros.demo_camera"))
-            rclpy.spin_once(referee, timeout_sec=0.2)
-            for name, process in processes.items():
-                if process.poll() is not None and rclpy.ok():
-                    raise ValueError(
-                        f"the {name} process ended with status {process.returncode}; its reason is above."
-                    )
-            if time.monotonic() > referee.last_set + PATIENCE_SECONDS:
-                raise ValueError(
-                    f"no set came in {PATIENCE_SECONDS} s. Check that the loopback interface is up."
-                )
-        stack.close()
+        with DemoGraph(referee, ros_args, DEMO_BUNDLE, epsilon, node_args, [], "demo_camera") as graph:
+            while referee.sets < sets:
+                graph.spin(referee.sets)
         print(
             f"\nThe true pose was in {referee.covered} of {referee.sets} sets ({referee.covered / referee.sets:.1%}), "
             f"at epsilon {epsilon:g}. The {model.name} was found in {referee.sets} of {referee.frames} frames."
@@ -103,3 +81,4 @@ def run_demo(sets: int, epsilon: float, picture: Path, depth: bool) -> None:
         if referee.panels:
             save_sheet(picture, referee.panels)
             print(f"Saved {picture}")
+        run_grasp(ros_args, epsilon)

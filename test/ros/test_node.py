@@ -1,5 +1,6 @@
 """The node as its own process, over real DDS."""
 
+import re
 import subprocess
 import sys
 import time
@@ -241,11 +242,16 @@ def test_real_frames_from_replay_give_sets_that_hold_the_true_poses(graph, share
     assert np.mean([any(answer.inside) for answer in answers]) >= 0.8
 
 
-def test_the_demo_ends_by_itself_with_a_picture(tmp_path):
+def test_the_demo_ends_by_itself_with_a_picture_and_a_grasp_after_looking_again(tmp_path):
     command = [Path(sys.executable).with_name("purse"), "demo", "--frames", "8"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=400, check=False)
     assert result.returncode == 0, result.stderr
     assert "running coverage" in result.stdout
     assert "[example_planner] tugboat within " in result.stderr
+    looks = re.findall(r"(\d+) mm from (\d) view\(s\): (look again|grasp)", result.stderr)
+    first, last = looks[0], next(each for each in looks if each[2] == "grasp")
+    assert first[1:] == ("1", "look again")
+    assert int(last[0]) < int(first[0])
+    assert "grasped the tugboat" in result.stdout.splitlines()[-1]
     assert "Traceback" not in result.stderr
     assert (tmp_path / "purse_demo.png").stat().st_size > 50_000
