@@ -16,7 +16,7 @@ sys.path.insert(0, str(ROOT / "test"))
 
 from hard_scenes import camera_offset, stage  # noqa: E402
 
-from purse_ros.bundle import DEMO_BUNDLE  # noqa: E402
+from purse_ros.bundle import DEMO_BUNDLE, Bundle  # noqa: E402
 from purse_ros.calibrating.groups import calibrate_groups  # noqa: E402
 from purse_ros.calibrating.records import Recorder  # noqa: E402
 from purse_ros.datasets.bop import BopFolder  # noqa: E402
@@ -27,16 +27,17 @@ from purse_ros.fusion import Fusion, Tracker  # noqa: E402
 from purse_ros.fusion.views import EXACT_CAMERA, USUAL_CAMERA  # noqa: E402
 from purse_ros.geometry import Pose, Verdict  # noqa: E402
 from purse_ros.perception.observation import Observation  # noqa: E402
+from purse_ros.perception.pipeline import Pipeline  # noqa: E402
 from purse_ros.perception.prediction import Prediction  # noqa: E402
 from purse_ros.training.simulator import Simulator  # noqa: E402
 from purse_ros.training.workcell import Workcell, visits  # noqa: E402
 
-CALIBRATING, REPORTING = range(5000, 5059), range(6000, 6080)  # seeds
+CALIBRATING, REPORTING = range(5000, 5039), range(6200, 6272)  # seeds
 ERRORS = {"exact": EXACT_CAMERA, "0.2°, 1 mm": USUAL_CAMERA}
 
 
-def predicted(estimator: Estimator, frame: Frame) -> list[Prediction]:
-    return list(estimator.pipeline(Observation(frame.rgb, frame.camera)))
+def predicted(pipeline: Pipeline, frame: Frame) -> list[Prediction]:
+    return list(pipeline(Observation(frame.rgb, frame.camera)))
 
 
 def fused(fusion: Fusion, frame: Frame, found: list[Prediction], offset: np.ndarray) -> list[Estimate]:
@@ -68,7 +69,7 @@ def arm(folder: Path) -> None:
         rng = np.random.default_rng([seed, 9])
         cell = Workcell(simulator, seed, rng.uniform(2.3, 4.5))
         places = np.radians([rng.uniform(30, 90, 4).cumsum(), rng.uniform(30, 60, 4)]).T
-        shots = [(frame := cell.look(*place), predicted(plain, frame)) for place in places[:3]]
+        shots = [(frame := cell.look(*place), predicted(plain.pipeline, frame)) for place in places[:3]]
         runs = {}
         for camera, error in ERRORS.items():
             offset = camera_offset(error, rng)
@@ -85,7 +86,9 @@ def arm(folder: Path) -> None:
             cell.push(2 * last[0].bounds.center_translation * direction / np.linalg.norm(direction))
             frames = [cell.look(*places[2 + moves]) for _ in range(2)]
             after = [
-                each for frame in frames for each in fused(fusion, frame, predicted(plain, frame), offset)[:1]
+                each
+                for frame in frames
+                for each in fused(fusion, frame, predicted(plain.pipeline, frame), offset)[:1]
             ]
             kind = "Along the table, as the camera moves" if moves else "Along a still camera's line of sight"
             pushes[kind, camera].append(
@@ -117,13 +120,14 @@ def is_fooled(before: Estimate, after: list[Estimate], frame: Frame) -> bool:
     )
 
 
-def count_ids(estimator: Estimator, recordings: Iterable[Iterable[Frame]], bop_id: int) -> None:
+def count_ids(folder: Path, recordings: Iterable[Iterable[Frame]], bop_id: int) -> None:
     """A swap is an id that passes to another part. A change is a part that gets a new id."""
-    (model,), counts = estimator.bundle.objects, defaultdict(lambda: np.zeros(3, int))
+    pipeline = Pipeline(Bundle.load(folder))
+    (model,), counts = pipeline.bundle.objects, defaultdict(lambda: np.zeros(3, int))
     for recording in recordings:
         states = {name: (Tracker(), {}, {}) for name in ("With camera poses", "Without")}
         for frame in recording:
-            found, centers = predicted(estimator, frame), frame.poses_of(bop_id).apply(model.center)
+            found, centers = predicted(pipeline, frame), frame.poses_of(bop_id).apply(model.center)
             gaps = [np.linalg.norm(centers - each.pose.apply(model.center), axis=1) for each in found]
             for name, (tracker, parts, ids) in states.items():
                 camera = None if name == "Without" else Pose.from_matrix(frame.camera_pose)
@@ -156,7 +160,7 @@ def speed() -> None:
     estimator = Estimator.load("demo", simulated=True)
     estimator.warm_up()
     frames = islice(visits(stage(0), [0], 3), 3)
-    shots, seconds, units = [(frame, predicted(estimator, frame)[:1]) for frame in frames], [], []
+    shots, seconds, units = [(frame, predicted(estimator.pipeline, frame)[:1]) for frame in frames], [], []
     for _ in range(100):
         fusion = Fusion(estimator)
         for shot in shots:
@@ -172,9 +176,9 @@ def speed() -> None:
 
 if __name__ == "__main__":
     if sys.argv[1] == "ids":
-        count_ids(Estimator.load("demo", simulated=True), map(orbit, range(7000, 7004)), 1)
+        count_ids(DEMO_BUNDLE, map(orbit, range(7000, 7003)), 1)
     elif sys.argv[1] == "desk":
-        count_ids(Estimator.load(sys.argv[2]), [BopFolder(ROOT.parent / "shared" / "data" / "desk")], 2)
+        count_ids(Path(sys.argv[2]), [BopFolder(ROOT.parent / "shared" / "data" / "desk")], 2)
     elif sys.argv[1] == "speed":
         speed()
     else:

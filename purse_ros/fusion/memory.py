@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from purse_ros.fusion.motion import change, disagreement, is_from_same_place
 from purse_ros.fusion.selection import is_distinct, most_spread
 from purse_ros.fusion.views import CameraError, View
+from purse_ros.geometry import PoseCut
 from purse_ros.perception.hypothesis import DepthOutcome
 
 _MOST_KEPT = 24
@@ -30,21 +31,23 @@ class Memory:
     def clear(self) -> None:
         self._kept: list[Look] = []  # each from a direction of its own
         self._resting: Look | None = None  # the first from where the camera now is
+        self._published: PoseCut | None = None
 
     def agrees_with(self, look: Look) -> bool:
         """Also forgets the views that are too old."""
         self._kept = [each for each in self._kept if not self._is_old(each, look.stamp)]
         if self._kept and disagreement(look.own, [each.own for each in self._kept], self._error) > 1:
             return False
-        return not (resting := self._from_same_place(look)) or change(look.own, resting.own) <= 1
+        resting, published = self._from_same_place(look), self._published
+        return not (resting and published) or change(look.own, resting.own, published) <= 1
 
     def group(self, look: Look, views: int) -> list[Look]:
         """The new look, and then the kept ones to fuse it with."""
         chosen = most_spread(look.unit.direction, [each.unit.direction for each in self._kept], views - 1)
         return [look, *(self._kept[number] for number in chosen)]
 
-    def keep(self, look: Look) -> None:
-        self._resting = self._from_same_place(look) or look
+    def keep(self, look: Look, published: PoseCut) -> None:
+        self._resting, self._published = self._from_same_place(look) or look, published
         if is_distinct(look.unit.direction, [each.unit.direction for each in self._kept]):
             self._kept = [*self._kept, look][-_MOST_KEPT:]
 

@@ -17,13 +17,13 @@ from purse_ros.fusion.group_calibration import GroupCalibration, GroupPromise
 from purse_ros.fusion.group_score import group_cut
 from purse_ros.fusion.intersection import enclosing_cut
 from purse_ros.fusion.memory import Look
+from purse_ros.fusion.motion import watchable
 from purse_ros.fusion.selection import spread
 from purse_ros.fusion.views import CameraError, View
 from purse_ros.geometry import Pose, PoseCut
 from purse_ros.perception.prediction import Prediction
 
 MOST_VIEWS = 8
-_DOUBTFUL = 2.0  # A newest view that is this many times as wide as the narrowest could miss a push.
 _USUAL_WIDTH = 0.35  # of a set by colour, over its length
 
 
@@ -86,10 +86,9 @@ class FusedPromise:
         if not (fused := next(filter(None, by_group), None) or self._by_sharing(looks, error)):
             return None
         (cut, guarantee, count), depths = fused, [each.depth for each in looks[: fused.views]]
-        doubt = max(1.0, looks[0].own.width / min(each.own.width for each in looks[:count]) / _DOUBTFUL)
         used, fault = all(each.used for each in depths), max(each.fault for each in depths)
         return FusedCut(
-            replace(cut, angle=doubt * cut.angle, distance=doubt * cut.distance),
+            watchable(cut, looks[0].own),
             replace(guarantee, used_depth=used, depth_fault=fault),
             count,
         )

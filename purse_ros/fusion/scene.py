@@ -83,7 +83,7 @@ class Scene:
         if not agrees:  # It is not known which view is wrong, so none of them is kept.
             memory.clear()
         elif not reason:
-            memory.keep(look)
+            memory.keep(look, fused.cut)
         cut, guarantee, count = fused
         guarantee = replace(guarantee, void_reason=reason if agrees else MOVED)
         purse = PoseBall(model.center, cut, model.symmetry.transforms)
