@@ -5,7 +5,6 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -49,10 +48,10 @@ def truth_of(frame: Frame) -> Pose:
     return Pose.from_matrix(frame.camera_pose) @ frame.poses_of(1)
 
 
-def with_groups(folder: Path, simulator: Simulator) -> Estimator:
+def with_groups(folder: Path, simulator: Simulator, seeds: range = CALIBRATING) -> Estimator:
     estimator = Estimator.load(shutil.copytree(DEMO_BUNDLE, folder), simulated=True)
     recorder = Recorder(estimator.bundle)
-    for frame in visits(simulator, CALIBRATING, 3):
+    for frame in visits(simulator, seeds, 3):
         recorder.predict(frame, estimator.pipeline)
     records, rng = list(recorder.records.values()), np.random.default_rng(0)
     calibrate_groups(estimator.bundle.objects, records, "pose", {}, rng).save(folder, estimator.calibration)
@@ -153,25 +152,22 @@ def orbit(seed: int) -> Iterable[Frame]:
     )
 
 
-def speed() -> None:
-    """From a frame's prediction to its fused set, with 100 samples, bounds and the next view."""
+def speed(folder: Path) -> None:
+    """Processor time from the third view's prediction to its fused set, with 100 samples, bounds and the next view."""
     from purse_ros.benchmark.yardstick import yardstick_seconds
 
-    estimator = Estimator.load("demo", simulated=True)
-    estimator.warm_up()
-    frames = islice(visits(stage(0), [0], 3), 3)
-    shots, seconds, units = [(frame, predicted(estimator.pipeline, frame)[:1]) for frame in frames], [], []
-    for _ in range(100):
-        fusion = Fusion(estimator)
+    estimator, cell = with_groups(folder, stage(0), CALIBRATING[:10]), Workcell(stage(0), 0, 3.5)
+    frames = [cell.look(*np.radians([azimuth, 35])) for azimuth in (0, 120, 240)]
+    shots, times = [(frame, predicted(estimator.pipeline, frame)[:1]) for frame in frames], []
+    for fusion in (Fusion(estimator) for _ in range(50)):
         for shot in shots:
-            start = time.perf_counter()
+            start = time.thread_time()
             (estimate,) = fused(fusion, *shot, np.eye(4))
-        seconds.append(time.perf_counter() - start)
-        units += yardstick_seconds(1)
-    least = min(seconds)
-    print(
-        f"{estimate.views} views: {1000 * least:.1f} ms, or {least / min(units):.2f} yardsticks, at best of 100"
-    )
+        middle = time.thread_time()
+        yardstick_seconds(3)
+        times.append((middle - start, (time.thread_time() - middle) / 3))
+    seconds, unit = np.median(times, axis=0)
+    print(f"{estimate.views} views: {1000 * seconds:.1f} ms, or {seconds / unit:.2f} yardsticks")
 
 
 if __name__ == "__main__":
@@ -179,8 +175,6 @@ if __name__ == "__main__":
         count_ids(DEMO_BUNDLE, map(orbit, range(7000, 7003)), 1)
     elif sys.argv[1] == "desk":
         count_ids(Path(sys.argv[2]), [BopFolder(ROOT.parent / "shared" / "data" / "desk")], 2)
-    elif sys.argv[1] == "speed":
-        speed()
     else:
         with TemporaryDirectory() as scratch:
-            arm(Path(scratch, "bundle"))
+            {"arm": arm, "speed": speed}[sys.argv[1]](Path(scratch, "bundle"))
