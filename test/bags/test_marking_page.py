@@ -175,6 +175,25 @@ def test_a_bad_file_or_a_closed_tab_loses_nothing(page, marks, folder, tmp_path)
     assert MarkingPage(page.window, folder / "marks.html").save(tmp_path) == content
 
 
+def test_a_double_click_an_undo_or_a_load_takes_no_mark_unseen(page, marks, tmp_path):
+    page.load(file_of(tmp_path / "first.json", {"tugboat": marks}))
+    page.click("#points li:nth-child(3) button")
+    box = page.box("#points li:first-child button:last-child")
+    for count in (1, 2):
+        for kind in ("mousePressed", "mouseReleased"):
+            page.mouse(kind, (box["x"] + 9, box["y"] + 9), button="left", clickCount=count)
+    assert len(page.rows) == 4
+    assert page.text("#points [aria-current=true]").startswith("tugboat 2")  # the same point
+
+    page.press(Keys.DELETE, Keys.RIGHT, Keys.DOWN)
+    page.click("#undo")
+    assert page.text("#points [aria-current=true]").startswith("tugboat 2: 3 frames")
+    assert page.find("#frames [aria-current=true]").get_attribute("data-frame") == "0"
+
+    page.load(file_of(tmp_path / "second.json", {OTHER: marks}))
+    assert page.save(tmp_path) == {"tugboat": marks[1:], OTHER: marks}
+
+
 def test_zooming_keeps_the_place_and_a_pixels_centre_is_at_whole_numbers(page, tmp_path):
     page.pick(CORNERS[2])
     box = page.box("#frame")

@@ -48,6 +48,12 @@ function unmark() {
   edit(all => delete all[chosen.index]?.pixels[chosen.frame.number]);
 }
 
+function removePoint(index) {
+  if (index < chosen.index) chosen.index--;
+  edit(all => all.splice(index, 1));
+  notify(`Removed point ${index + 1} and its marks. Undo brings them back.`);
+}
+
 function review(model) {
   const own = store.pointsOf(model.name), text = JSON.stringify(own);
   if (reviews.get(model)?.text !== text) {
@@ -100,9 +106,10 @@ function showPoints(fit) {
     const count = Object.keys(pixels).length, worst = least(fit?.errors.filter(each => each.number === index + 1) ?? [], each => -each.error);
     const className = count < 2 ? "open" : worst && isTooFar(worst, limits) ? "bad" : "";
     const words = `${chosen.model.name} ${index + 1}: ${counted(count, "frame")}${worst ? `, ${worst.error.toFixed(1)} px` : ""}`;
+    // A double click's second half would land on the next row's ×, which has moved up.
     return make("li", { className, ariaCurrent: index === chosen.index },
       make("button", { onclick: () => choose({ index }) }, words),
-      make("button", { title: `Remove point ${index + 1}`, onclick: () => edit(all => all.splice(index, 1)) }, "×"));
+      make("button", { title: `Remove point ${index + 1}`, onclick: event => event.detail > 1 || removePoint(index) }, "×"));
   });
   byId("points").replaceChildren(...rows);
   rows[chosen.index]?.scrollIntoView({ block: "nearest" });
@@ -174,8 +181,8 @@ function load(file) {
       const marks = parseMarks(reader.result), model = models.find(each => marks.get(each.name)?.length);
       if (!model) throw new Error(`it marks none of ${models.map(each => each.name).join(", ")}`);
       chosen.model = model;
-      store.replace(marks);
-      store.noteSaved();
+      store.replace(new Map([...store.marks, ...[...marks].filter(([, points]) => points.length)]));
+      store.noteSaved(formatMarks(marks));
       notify(`Loaded ${file.name}. Undo brings back what was here.`);
     } catch (error) {
       refuse(error instanceof SyntaxError ? `it is not JSON (${error.message})` : error.message);
@@ -184,11 +191,16 @@ function load(file) {
   reader.readAsText(file);  // Unlike file.text(), it also reads UTF-16.
 }
 
-/** It shows the object that changed. */
+/** It shows the object, the point and the frame that changed, so that no mark goes unseen. */
 function undoOrRedo(by) {
-  const before = store.marks, text = (marks, { name }) => JSON.stringify(marks.get(name));
+  const before = store.marks, differ = (a, b) => JSON.stringify(a) !== JSON.stringify(b);
   store.step(by);
-  choose({ model: [chosen.model, ...models].find(each => text(before, each) !== text(store.marks, each)) ?? chosen.model });
+  const model = [chosen.model, ...models].find(({ name }) => differ(before.get(name), store.marks.get(name)));
+  if (!model) return;
+  const was = before.get(model.name) ?? [], now = store.pointsOf(model.name);
+  const index = [...now, undefined].findIndex((point, i) => differ(point, was[i]));
+  const frame = [chosen.frame, ...frames].find(({ number }) => differ(was[index]?.pixels[number], now[index]?.pixels[number]));
+  choose({ model, index, frame: frame ?? chosen.frame });
 }
 
 function stepFrame(by) {
@@ -218,4 +230,4 @@ addEventListener("keydown", event => {
 });
 // The browser's storage may not outlast it, as in a private window.
 addEventListener("beforeunload", event => { if (store.marks.size && !store.isSaved) event.preventDefault(); });
-addEventListener("load", () => choose({ model: models.findLast(each => store.marks.has(each.name)) ?? models[0] }));
+addEventListener("load", () => choose({ model: models.findLast(each => store.marks.has(each.name)) ?? models[0], index: Infinity }));

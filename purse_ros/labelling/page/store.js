@@ -85,5 +85,5 @@ class MarkStore {
 
   /** Undo is a step by -1. */
   step(by) { if (this.canStep(by)) this.update({ at: this.history.at + by }); }
-  noteSaved() { this.update({ saved: this.text }); }
+  noteSaved(saved = this.text) { this.update({ saved }); }
 }
