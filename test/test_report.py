@@ -15,9 +15,9 @@ from purse_ros.conformal.rule import Rule
 from purse_ros.datasets.bop import BopFolder, write_scene
 from purse_ros.datasets.frame import Label
 from purse_ros.evaluation.bop_recall import bop_recalls
-from purse_ros.evaluation.metrics import Grasp, Judge, Trial, evaluate
+from purse_ros.evaluation.metrics import HIDDEN, Grasp, Judge, Trial, evaluate
 from purse_ros.evaluation.report.advice import advise
-from purse_ros.evaluation.report.summary import Summary
+from purse_ros.evaluation.report.summary import Rate, Summary
 from purse_ros.evaluation.report.verdicts import grasp_answer, reliance_answer, weakest
 from purse_ros.evaluation.results import Limits, Results
 from purse_ros.geometry import Camera, Pose
@@ -55,7 +55,7 @@ def test_the_verdicts_and_the_advice_follow_the_figures(
     summary = summarized(estimator, records[:count], growth, grasp)
     assert reliance_answer([summary]).headline.startswith(rely)
     assert grasp_answer([summary]).headline.startswith(can_grasp)
-    assert step in [each.action for each in advise(summary.results, [summary])]
+    assert step in actions(summary)
 
 
 def test_the_worst_object_is_named_and_not_averaged_away(estimator, records):
@@ -66,6 +66,36 @@ def test_the_worst_object_is_named_and_not_averaged_away(estimator, records):
     answer = reliance_answer([good, broken, good])
     assert (answer.style, answer.headline) == ("bad", "No: the promise did not hold (duck)")
     assert weakest([good, loose]).startswith("Worst is cat, at 0%. Its main obstacle: rotation bound")
+
+
+def actions(summary):
+    return [each.action for each in advise(summary.results, [summary])]
+
+
+@pytest.mark.parametrize(("failures", "verdict"), [(2, "Yes"), (5, "Doubtful"), (10, "No: too many")])
+def test_failed_grasps_decide_the_verdict_and_are_not_averaged_away(estimator, records, failures, verdict):
+    good, failing = (summarized(estimator, records, 2, LOOSE) for _ in range(2))
+    failing.failed_grasps = Rate(failures / 20, 20, False)
+    answer = grasp_answer([good, failing])
+    assert answer.headline.startswith(verdict)
+    assert (f"{failures} of 20 such sets" in answer.details) == (verdict != "Yes")
+    assert any("lower epsilon" in each for each in actions(failing)) == (verdict != "Yes")
+
+
+def test_the_main_obstacle_gets_a_step_even_if_rare_and_the_commonest_comes_first(estimator, records):
+    summary = summarized(estimator, records, 2, LOOSE)
+    summary.graspable, summary.unanswered = Rate(0.75, 20, False), {HIDDEN: Rate(0.14, 20, False)}
+    assert "Get a clearer view" in actions(summary)
+    summary = summarized(estimator, records, 2, Grasp(0.001, 0.3))
+    summary.unanswered = {HIDDEN: Rate(0.2, 20, False)}
+    assert actions(summary)[-3:-1] == ["Fuse several views, or move closer", "Get a clearer view"]
+
+
+def test_a_verdict_on_renders_says_so(estimator, records):
+    real = [replace(each, simulated=False) for each in records]
+    for frames, is_said in ((records, True), (real, False)):
+        details = reliance_answer([summarized(estimator, frames, 2, LOOSE)]).details
+        assert ("are renders" in details) == is_said
 
 
 def test_bops_recalls_are_shares_of_its_ten_thresholds(estimator, easy_frame):

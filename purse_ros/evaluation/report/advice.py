@@ -6,16 +6,17 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from purse_ros.evaluation.metrics import HIDDEN, NOT_FOUND, TOO_WIDE, frames_needed, interval
+from purse_ros.evaluation.metrics import EMPTY, HIDDEN, NOT_FOUND, TOO_WIDE, frames_needed, interval
 from purse_ros.evaluation.report.outcomes import Outcome
 from purse_ros.evaluation.report.summary import LOOSE_POSITION, LOOSE_ROTATION, Rate, Summary
-from purse_ros.evaluation.report.verdicts import WIDEST_DOUBT, Reliance, listed, reliance
+from purse_ros.evaluation.report.verdicts import WIDEST_DOUBT, Grasping, Reliance, grasping, listed, reliance
 from purse_ros.evaluation.results import LEAST_WITH_DEPTH, Results
 
 _OFTEN = 0.15  # A cause that costs this share of an object's instances is worth acting on.
 # A set this confident, whose label lies so many times its reach away, may have a wrong label.
 _SURE, _FAR_OUT = 0.95, 1.25
 _LEAST_TURNED, _TURNED_SHARE = 2, 0.03  # of an object's sets, to suspect a symmetry
+_UNFIT = LOOSE_ROTATION, TOO_WIDE, EMPTY
 _FEW_GHOSTS = 0.1
 _FEW_CALIBRATION_FRAMES = 40  # With fewer, one or two bad frames set the threshold at ε = 0.1.
 
@@ -30,10 +31,10 @@ class Step(NamedTuple):
 def advise(results: Results, summaries: list[Summary]) -> list[Step]:
     sources = (
         _on_the_promise,
+        _on_failed_grasps,
         _on_symmetries,
         _on_labels,
         _on_calibration_size,
-        _on_depth,
         _on_obstacles,
         _on_ghosts,
     )
@@ -88,6 +89,15 @@ def _frames_to_tell(summaries: list[Summary]) -> int:
     return max(needed(each.figures) for each in summaries)
 
 
+def _on_failed_grasps(_: Results, summaries: list[Summary]) -> Iterator[Step]:
+    if unsafe := [each for each in summaries if grasping(each) in (Grasping.FAILS, Grasping.DOUBTFUL)]:
+        rate = Rate.pooled([each.failed_grasps for each in unsafe])
+        yield Step(
+            "Look at the worst misses, and lower epsilon if their labels are right",
+            f"For {listed(unsafe)}, {rate.of('sets')} that allow a grasp have the label out of tolerance.",
+        )
+
+
 def _on_symmetries(_: Results, summaries: list[Summary]) -> Iterator[Step]:
     for summary in summaries:
         turned = [each for each in summary.outcomes if each.is_turned]
@@ -105,10 +115,14 @@ def _on_symmetries(_: Results, summaries: list[Summary]) -> Iterator[Step]:
 
 
 def _on_labels(_: Results, summaries: list[Summary]) -> Iterator[Step]:
-    """Only a miss by the keypoints is one that the eye can settle in a picture."""
+    """Only a miss by the keypoints is one that the eye can settle in a picture.
+
+    A render's labels are exact unless they were set up wrongly, which shows in the coverage.
+    """
     suspects = [
         each
         for summary in summaries
+        if not summary.is_rendered or reliance(summary) in (Reliance.BROKEN, Reliance.LOW)
         for each in summary.examples.misses + summary.examples.ghosts
         if each.estimate.confidence >= _SURE
         and (each.is_ghost or (each.terms["keypoints"].max() > _FAR_OUT and not each.is_turned))
@@ -138,6 +152,22 @@ def _on_calibration_size(_: Results, summaries: list[Summary]) -> Iterator[Step]
         )
 
 
+def _on_obstacles(results: Results, summaries: list[Summary]) -> Iterator[Step]:
+    """The remedy for the commonest obstacle comes first."""
+
+    def cost(causes: tuple[str, ...]) -> float:
+        return sum(rate.hits for each in summaries for why, rate in each.obstacles.items() if why in causes)
+
+    remedies = {
+        (LOOSE_POSITION,): _on_depth,
+        (HIDDEN,): _on_occlusion,
+        (NOT_FOUND,): _on_missed_objects,
+        _UNFIT: _on_unfit_sets,
+    }
+    for causes in sorted(remedies, key=cost, reverse=True):
+        yield from remedies[causes](results, summaries)
+
+
 def _on_depth(results: Results, summaries: list[Summary]) -> Iterator[Step]:
     by_colour = [each for each in summaries if each.figures["used_depth"] < LEAST_WITH_DEPTH]
     if results.depth and by_colour:
@@ -148,25 +178,31 @@ def _on_depth(results: Results, summaries: list[Summary]) -> Iterator[Step]:
         yield Step("Add depth", f"Position is too loose to grasp {loose}.", "purse calibrate --depth")
 
 
-def _on_obstacles(results: Results, summaries: list[Summary]) -> Iterator[Step]:
+def _on_occlusion(_: Results, summaries: list[Summary]) -> Iterator[Step]:
     if hidden := _hindered(summaries, HIDDEN):
         yield Step("Get a clearer view", f"Occlusion leaves no set {hidden}.")
+
+
+def _on_missed_objects(results: Results, summaries: list[Summary]) -> Iterator[Step]:
     if missed := _hindered(summaries, NOT_FOUND):
         reason = f"There is no set {missed}."
         if results.bundle.is_external:
             yield Step("Check that the other estimator gives poses, and in time", reason)
         else:
             yield Step("Train on real frames, if it was in plain sight", reason, "purse train --real")
-    if loose := _hindered(summaries, LOOSE_ROTATION, TOO_WIDE):
+
+
+def _on_unfit_sets(_: Results, summaries: list[Summary]) -> Iterator[Step]:
+    if loose := _hindered(summaries, *_UNFIT):
         yield Step(
             "Fuse several views, or move closer",
-            f"Rotation is too loose, or the set too wide, {loose}.",
+            f"Rotation is too loose, or the set too wide or empty, {loose}.",
             "purse evaluate --views 3",
         )
 
 
 def _hindered(summaries: list[Summary], *causes: str) -> str:
-    """How often, and for which objects, as the end of a sentence; empty if these causes are rare for each."""
+    """How often, and for which objects, as the end of a sentence; empty if these causes matter for none."""
     rates = {
         each: each.answered._replace(
             share=sum(rate.share for why, rate in each.obstacles.items() if why in causes)
@@ -174,7 +210,8 @@ def _hindered(summaries: list[Summary], *causes: str) -> str:
         for each in summaries
     }
     often = sorted(
-        (each for each in summaries if rates[each].share >= _OFTEN), key=lambda each: -rates[each].share
+        (each for each in summaries if rates[each].share >= _OFTEN or each.main_obstacle in causes),
+        key=lambda each: -rates[each].share,
     )
     return (
         f"in {Rate.pooled([rates[each] for each in often]).of('instances')} of {listed(often)}"

@@ -11,6 +11,8 @@ from purse_ros.objects.model import ObjectModel
 
 LOOSE_ROTATION, LOOSE_POSITION = "rotation bound over the tolerance", "position bound over the tolerance"
 
+MOSTLY = 0.8  # of an object's instances must be within a grasp's tolerance.
+
 
 def percent(share: float) -> str:
     """Whole numbers, unless that would round something to nothing or to all."""
@@ -68,6 +70,15 @@ class Summary:
         """The instances that are answered, with one of the tally's bounds over a grasp's tolerance."""
         count = sum(tolerance < bound < math.inf for bound in bounds)
         return self.answered._replace(share=count / len(bounds) if bounds else math.nan)
+
+    @property
+    def is_rendered(self) -> bool:
+        return bool(self.outcomes) and all(each.entry.simulated for each in self.outcomes)
+
+    @property
+    def main_obstacle(self) -> str:
+        """Empty where the object can mostly be grasped."""
+        return next(iter(self.obstacles), "") if self.graspable.share < MOSTLY else ""
 
     @property
     def median_bound(self) -> str:

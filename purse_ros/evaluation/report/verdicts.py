@@ -6,11 +6,11 @@ from enum import Enum
 from typing import NamedTuple, TypeVar
 
 from purse_ros.evaluation.metrics import frames_needed, interval
-from purse_ros.evaluation.report.summary import Rate, Summary
+from purse_ros.evaluation.report.summary import MOSTLY, Rate, Summary
 from purse_ros.evaluation.results import LEAST_IN_FORCE
 
 WIDEST_DOUBT = 0.15  # The interval must rule out a coverage this far under the promise.
-_MOSTLY, _RARELY = 0.8, 0.2  # shares of instances within a grasp's tolerance
+_RARELY = 0.2  # of instances within a grasp's tolerance
 _MOST_NAMES = 4
 
 
@@ -41,6 +41,7 @@ class Grasping(Finding):
     FAILS = "bad", "unsafe", "No: too many accepted grasps would fail"
     RARELY = "bad", "rarely", "Rarely"
     SOMETIMES = "open", "sometimes", "Only some of the time"
+    DOUBTFUL = "open", "doubtful", "Doubtful: accepted grasps failed too often in these frames"
     UNMEASURED = "open", "not measured", "Not known: no frame shows it"
     UNPROVEN = "open", "probably", "Probably, but these frames do not prove it"
     YES = "good", "yes", "Yes"
@@ -83,10 +84,12 @@ def grasping(summary: Summary) -> Grasping:
         return Grasping.UNMEASURED
     if interval(failed.share, failed.total)[0] > allowed:
         return Grasping.FAILS
-    if share < _MOSTLY:
+    if share < MOSTLY:
         return Grasping.RARELY if share < _RARELY else Grasping.SOMETIMES
-    is_shown = promise is Reliance.HELD and summary.graspable.total >= frames_needed(_MOSTLY)
-    return Grasping.YES if is_shown and failed.share <= allowed else Grasping.UNPROVEN
+    if failed.share > allowed and not math.isclose(failed.share, allowed):
+        return Grasping.DOUBTFUL
+    is_shown = promise is Reliance.HELD and summary.graspable.total >= frames_needed(MOSTLY)
+    return Grasping.YES if is_shown else Grasping.UNPROVEN
 
 
 def reliance_answer(summaries: list[Summary]) -> Answer:
@@ -112,16 +115,18 @@ def reliance_answer(summaries: list[Summary]) -> Answer:
     }
     held = [each for each in summaries if reliance(each) is Reliance.HELD]
     others = f" It held for {listed(held)}." if held and finding is not Reliance.HELD else ""
-    return Answer(finding.style, headline, f"{coverage} {meaning[finding]}{others}")
+    renders = " These frames are renders, and say nothing about a real camera." if worst.is_rendered else ""
+    return Answer(finding.style, headline, f"{coverage} {meaning[finding]}{others}{renders}")
 
 
 def grasp_answer(summaries: list[Summary]) -> Answer:
-    finding, _, headline = _gravest(summaries, grasping)
-    grasp, graspable = summaries[0].results.grasp, Rate.pooled([each.graspable for each in summaries])
-    failed, facts = Rate.pooled([each.failed_grasps for each in summaries]), []
+    """Its figures are those of the objects that the headline names."""
+    finding, concerned, headline = _gravest(summaries, grasping)
+    grasp, graspable = summaries[0].results.grasp, Rate.pooled([each.graspable for each in concerned])
+    failed, facts = Rate.pooled([each.failed_grasps for each in concerned]), []
     if graspable.total:
         tolerance = f"{math.degrees(grasp.angle):g}° and {1000 * grasp.distance:g} mm"
-        facts.append(f"{graspable.of('instances')} had a set within {tolerance}.")
+        facts.append(f"{graspable.of('instances')} had a set within {tolerance} (--grasp).")
     if failed.total:
         facts.append(f"The label was outside that tolerance in {failed.of('such sets')}.")
     return Answer(finding.style, headline, " ".join(facts))
@@ -129,7 +134,7 @@ def grasp_answer(summaries: list[Summary]) -> Answer:
 
 def weakest(summaries: list[Summary]) -> str:
     """Which object can be grasped least often, and why. It is empty where each mostly can."""
-    short = [each for each in summaries if each.graspable.share < _MOSTLY and each.obstacles]
+    short = [each for each in summaries if each.main_obstacle]
     if not short:
         return ""
     worst = min(short, key=lambda each: each.graspable.share)
