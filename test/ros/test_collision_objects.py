@@ -134,7 +134,8 @@ def test_an_envelope_is_removed_when_it_is_void_or_stale_or_the_node_stops(graph
     message = added(graph, objects, easy_frame)[1]
     known = easy_frame.camera
     other = Camera(np.diag([1.1, 1.1, 1]) @ known.matrix, known.width, known.height)
-    assert not graph.show(easy_frame.rgb, other).purses[0].guarantee.in_force
+    # The first picture may overtake its camera info.
+    graph.wait(lambda: "calibrated camera" in graph.show(easy_frame.rgb, other).purses[0].guarantee.reason)
     assert_removed(graph, objects, message)
 
     message = added(graph, objects, easy_frame)[1]
