@@ -38,7 +38,10 @@ ament_export_targets(export_pose_set)
 # What `pip install -e` generated in the source tree stays behind.
 install(DIRECTORY purse_ros DESTINATION "${PYTHON_INSTALL_DIR}"
   PATTERN "__pycache__" EXCLUDE PATTERN "*/__pycache__/*" EXCLUDE PATTERN "*.so" EXCLUDE
+  PATTERN "*/base/weights.safetensors" EXCLUDE
   PATTERN "*/purse_ros/msg/*" EXCLUDE PATTERN "*/purse_ros/srv/*" EXCLUDE)
+# The source tree has only a link to these weights.
+install(FILES models/lmo/weights.safetensors DESTINATION "${PYTHON_INSTALL_DIR}/purse_ros/base")
 install(PROGRAMS scripts/purse scripts/purse_node scripts/example_planner DESTINATION lib/${PROJECT_NAME})
 install(PROGRAMS scripts/purse DESTINATION bin)
 install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME})

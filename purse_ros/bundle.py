@@ -2,7 +2,8 @@
 
 import hashlib
 import shlex
-from dataclasses import asdict, dataclass
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from purse_ros.conformal.scores import RADIUS, SCORES
@@ -17,8 +18,8 @@ MANIFEST = "manifest.json"
 JOB_FILE = "job.json"  # in the folder of a training run
 WEIGHTS, MATCHER, MESHES = "weights.safetensors", "matcher.safetensors", "meshes.safetensors"
 DETECT, READ, MATCH = "detect", "read", "match"  # the graphs: detector, keypoint network, matcher
-INT8_FILES = {name: f"{name}.int8.onnx" for name in (DETECT, READ, MATCH)}
 DEMO_BUNDLE = Path(__file__).parent / "demo_bundle"
+BASE = Path(__file__).parent / "base"  # the weights from which a new bundle starts
 _TRAINING, _BAG_SUFFIXES = ".training", (".mcap", ".db3", ".bag", ".zstd")
 _REMEDY = "Copy the whole bundle again, or make one with `purse train`."
 
@@ -56,6 +57,21 @@ class Bundle:
     def is_external(self) -> bool:
         """It has only the matcher, and takes another estimator's poses."""
         return not (self.onnx or self.has_detector)
+
+    @property
+    def graphs(self) -> list[str]:
+        """The names of those that it may have. Parts that were added later have networks of their own."""
+        indices = sorted({model.network for model in self.objects})
+        return [MATCH, *(numbered(name, index) for index in indices for name in (DETECT, READ))]
+
+    def slot(self, model: ObjectModel) -> int:
+        """Which of its network's outputs is the object's."""
+        return [each for each in self.objects if each.network == model.network].index(model)
+
+    def serving(self, calibrated: Collection[str]) -> "Bundle":
+        """Without the parts that were added since these were calibrated."""
+        last = max((model.network for model in self.objects if model.name in calibrated), default=0)
+        return replace(self, objects=tuple(model for model in self.objects if model.network <= last))
 
     def save(self, folder: Path) -> None:
         files = {**self.networks, MESHES: pack_meshes([model.mesh for model in self.objects])}
@@ -119,6 +135,16 @@ def check_is_bundle(folder: Path) -> None:
 def training_folder(out: Path) -> Path:
     """Where `purse train` keeps the run that writes the bundle `out`."""
     return Path(f"{out}{_TRAINING}")
+
+
+def numbered(name: str, network: int) -> str:
+    """A graph's or a file's name, for the networks with this index: `read`, `read.1`, `weights.1.safetensors`."""
+    stem, dot, rest = name.partition(".")
+    return f"{stem}.{network}{dot}{rest}" if network else name
+
+
+def int8_file(graph: str) -> str:
+    return f"{graph}.int8.onnx"
 
 
 def onnx_file(index: int) -> str:

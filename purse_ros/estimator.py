@@ -71,6 +71,7 @@ class Estimator:
         self.samples, self._simulated, self.colour = samples, simulated, colour
         self.folder: Path | None = None  # of the bundle, where it was loaded from one
         self.source = source
+        self.waiting: list[str] = []  # parts that were added, and get no sets until they are calibrated
         self._set_rule(rule)
 
     @classmethod
@@ -103,9 +104,11 @@ class Estimator:
             epsilon, delta, score or ("" if per_keypoint else calibration.default_score), per_keypoint
         )
         with_depth = list(calibration.distances) if depth else []  # the objects that it has
-        pipeline = Pipeline(loaded, device, calibration.precision, threads, [rule.score], with_depth)
+        served = loaded.serving((colour or calibration).distances)
+        pipeline = Pipeline(served, device, calibration.precision, threads, [rule.score], with_depth)
         estimator = cls(pipeline, calibration, rule, samples, simulated, colour, source)
         estimator.folder = folder
+        estimator.waiting = [model.name for model in loaded.objects[len(served.objects) :]]
         check_probe(pipeline, calibration.probe)
         return estimator
 

@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 _LARGEST_COUNT = 10**7
-_MAY_BE_ZERO = ("further_searches",)
+_MAY_BE_ZERO = ("further_searches", "most_searches")
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,8 @@ class DetectionSettings:
     min_support: float = 0.0005
 
     # A box is cropped if it has this share of the best box's support.
-    leading_boxes: int = 3
-    leading_share: float = 0.1  # for each of the leading boxes
+    leading_boxes: int = 16
+    leading_share: float = 0.005  # for each of the leading boxes
     further_share: float = 0.6  # for the rest
     likely_share: float = 0.3  # With less, it is tried only if the object is not found elsewhere.
     duplicate_radius: float = 0.3  # The same goes for a box this close to a better one.
@@ -109,9 +109,9 @@ class RefinementSettings:
 class ConfidenceSettings:
     """The log odds that the object is there are this bias, plus these weights times the evidence."""
 
-    bias: float = -2.9
-    keypoint_presence: float = 0.4
-    match_presence: float = 0.5
+    bias: float = -3.2
+    keypoint_presence: float = 0.15
+    match_presence: float = 0.9
     log_reprojection_gap: float = 0.0
     least_reprojection_gap: float = 0.01  # diameters
 
@@ -124,7 +124,7 @@ ADOPTED_CONFIDENCE = ConfidenceSettings(-4.4, 0.0, 0.72, -0.67)
 class SearchSettings:
     """The confidences at which the pipeline goes on or stops."""
 
-    hopeless: float = 0.01  # Under this, a hypothesis is matched no further.
+    hopeless: float = 0.001  # Under this, a hypothesis is matched no further.
     found: float = 0.5  # Over this, the object's unlikely boxes are not tried.
     sure: float = 0.9  # From this, there is no second crop.
     further_instance: float = 0.5  # From this, instances other than an object's surest are published.
@@ -133,6 +133,32 @@ class SearchSettings:
     rough_share: float = 0.3
     further_rough_share: float = 0.3**0.25
     same_instance: float = 0.15  # diameters across the line of sight, within which two poses are one instance
+
+
+@dataclass(frozen=True)
+class OrientationSettings:
+    """Of `perception/orientations.py`. Presences and margins are logits, and angles are radians."""
+
+    # An orientation is searched for where the keypoint network may see the object, and the matcher is not sure.
+    least_keypoint_presence: float = -3.0
+    further_keypoint_presence: float = 2.0  # for any but the likeliest place
+    settled_presence: float = 7.0
+    agreed_presence: float = 3.0  # This is enough where the heatmaps' peaks agree with the pose,
+    agreed_gap: float = 0.08  # within this many diameters.
+    most_searches: int = 2  # for an object at a time, since each takes up to 170 passes of the matcher
+    crop_over_box: float = 1.35  # The object is taken to fill this much less than its crop.
+    start_spacing: float = 0.4  # Starts that a symmetry brings this close are one.
+    rounds: int = 6
+    kept_share: float = 0.25  # from each round to the next,
+    finalists: int = 3  # but at least this many
+    same_angle: float = 0.3  # Outcomes this close are one.
+    found_presence: float = 4.2  # The best of so many flatters, so it needs this much.
+    copy_rounds: int = 2  # for the copies under a near symmetry
+
+    # An instance is published only if its best orientation leads every other by a margin.
+    margin: float = 0.7
+    copy_margin: float = 2.0
+    depth_weight: float = 15.0  # what all of the surface's agreeing with the depth adds
 
 
 @dataclass(frozen=True)
@@ -207,12 +233,12 @@ class ExternalSettings:
         0.04  # and less as they lie more than about this many diameters apart in the picture.
     )
     settling_rounds: int = 2  # more of matching, for a doubtful pose
-    settled_presence: float = 6.5  # Under this logit, it is then tried in six places, and in 60 orientations,
+    settled_presence: float = 5.0  # Under this logit, it is then tried in six places, and in 60 orientations,
     search_rounds: int = 5  # for this many rounds,
     search_share: float = 0.25  # each of which keeps this share of the best.
     search_step: float = 0.22  # diameters, to those places
     search_margin: float = 0.7  # The best of so many flatters, so it must win by this much.
-    search_presence: float = 5.4  # From this, the outcome stands in for the given pose.
+    search_presence: float = 4.2  # From this, the outcome stands in for the given pose.
     radius_angle: float = 0.35  # the `radius` score's scales
     radius_distance: float = 0.5  # diameters
 
@@ -226,6 +252,7 @@ class Settings:
     refinement: RefinementSettings = field(default_factory=RefinementSettings)
     confidence: ConfidenceSettings = field(default_factory=ConfidenceSettings)
     search: SearchSettings = field(default_factory=SearchSettings)
+    orientation: OrientationSettings = field(default_factory=OrientationSettings)
     pose_score: PoseScoreSettings = field(default_factory=PoseScoreSettings)
     depth: DepthSettings = field(default_factory=DepthSettings)
     external: ExternalSettings = field(default_factory=ExternalSettings)
@@ -258,8 +285,9 @@ def _read_section(section: str, kind: Any, values: dict[str, Any]) -> Any:
 
 EXTERNAL_SETTINGS = Settings(
     refinement=RefinementSettings(rounds=1),
-    confidence=ConfidenceSettings(-4.9, 0.0, 0.55, -1.2, 0.03),
+    confidence=ConfidenceSettings(-4.6, 0.0, 0.68, -1.2, 0.03),
     search=SearchSettings(hopeless=0.0, sure=0.96, further_instance=0.9, rough_share=0.0),
+    orientation=OrientationSettings(most_searches=0),
     pose_score=PoseScoreSettings(
         disc_scale=2.5,
         distance_scale=1.7,

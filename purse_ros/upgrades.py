@@ -1,7 +1,7 @@
 """How a manifest of each released format becomes one of the next, with the same predictions.
 
 The numbers here are those that such bundles were calibrated with, and never change. The `leftover` and `unresolved`
-ones move no prediction while `further_searches` is zero. The `depth` and `external` ones move
+ones move no prediction while `further_searches` is zero. The `orientation`, `depth` and `external` ones move
 none that format 3 could make.
 """
 
@@ -75,6 +75,25 @@ _SETTINGS_OF_FORMAT_3: dict[str, dict[str, float]] = {
         "rough_share": 0.3,
         "further_rough_share": 0.7400828044922853,
         "same_instance": 0.3,
+    },
+    "orientation": {
+        "least_keypoint_presence": 1.0,
+        "further_keypoint_presence": 2.0,
+        "settled_presence": 7.0,
+        "agreed_presence": 3.0,
+        "agreed_gap": 0.08,
+        "most_searches": 0,
+        "crop_over_box": 1.35,
+        "start_spacing": 0.4,
+        "rounds": 5,
+        "kept_share": 0.25,
+        "finalists": 3,
+        "same_angle": 0.3,
+        "found_presence": 4.2,
+        "copy_rounds": 2,
+        "margin": 0.7,
+        "copy_margin": 2.0,
+        "depth_weight": 15.0,
     },
     "pose_score": {
         "disc_scale": 0.0,

@@ -15,7 +15,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from purse_ros.benchmark.scenes import grid_frames
-from purse_ros.bundle import DETECT, INT8_FILES, MATCH, READ
+from purse_ros.bundle import DETECT, MATCH, READ, int8_file
 from purse_ros.estimator import Estimator
 from purse_ros.geometry import angle_between
 from purse_ros.networks.crops import Pyramid, warp_of_box
@@ -103,7 +103,7 @@ def test_int8_gives_nearly_the_poses_and_sizes_of_float32(exact, estimator, fram
 
 
 def test_no_int8_kernel_can_saturate_a_sixteen_bit_sum(estimator):
-    for file in INT8_FILES.values():
+    for file in int8_file.values():
         tensors = onnx.load_from_string(estimator.bundle.networks[file]).graph.initializer
         kernels = [onnx.numpy_helper.to_array(each) for each in tensors if each.data_type == each.INT8]
         assert len(kernels) > 20

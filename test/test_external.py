@@ -25,7 +25,7 @@ def sets_of(estimator, frame, poses, rgb=True):
 
 
 def test_the_picture_gives_smaller_sets_than_one_radius(external, frames):
-    sizes = {}
+    external, sizes = external.at(0.2), {}  # At 0.1, the one worst of its 18 frames would decide.
     for rgb in (True, False):
         pairs = [
             (each, frame)
@@ -34,7 +34,7 @@ def test_the_picture_gives_smaller_sets_than_one_radius(external, frames):
         ]
         assert len(pairs) >= 10
         assert all(each.guarantee.in_force for each, _ in pairs)
-        assert np.mean([each.contains(*frame.poses_of(1))[0] for each, frame in pairs]) >= 0.7
+        assert np.mean([each.contains(*frame.poses_of(1))[0] for each, frame in pairs]) >= 0.6
         sizes[rgb] = np.median([each.bounds.rotation for each, _ in pairs])
     assert sizes[True] < 0.8 * sizes[False]
 

@@ -124,8 +124,9 @@ def _stages(settings: tuple, rgb: np.ndarray, camera: Camera) -> tuple[dict[str,
 
     def run(name: str, *inputs: Any, outputs: int = 1) -> list[np.ndarray]:
         seconds, results = timed(lambda: type(engine).run(engine, name, *inputs, outputs=outputs))
-        spent[_PASSES[name]] += seconds
-        passes[_PASSES[name]] += len(inputs[0])
+        kind = _PASSES[name.partition(".")[0]]
+        spent[kind] += seconds
+        passes[kind] += len(inputs[0])
         return results
 
     engine.run = run

@@ -3,12 +3,14 @@
 import shlex
 from pathlib import Path
 
-from purse_ros.bundle import INT8_FILES, MATCH, Bundle
+from purse_ros.bundle import MATCH, Bundle, int8_file
 from purse_ros.conformal.calibration import Calibration
 from purse_ros.conformal.calibration_files import calibrated
 from purse_ros.conformal.rule import Rule
+from purse_ros.conformal.scores import RADIUS, RADIUS_ONLY
 from purse_ros.conformal.thresholds import frames_needed, least_epsilon
 from purse_ros.geometry import Camera
+from purse_ros.objects.symmetry import near_symmetry_advice
 from purse_ros.support.tables import format_table
 
 _MAX_CAMERAS = 4  # that are listed
@@ -29,6 +31,8 @@ def summarize_bundle(folder: Path, rule: Rule) -> list[str]:
         else:
             calibrations.append(calibration)
             paragraphs.append(_describe_calibration(bundle, calibration, rule))
+    for model in (each for each in bundle.objects if each.near_symmetry_options):
+        paragraphs.append(near_symmetry_advice(model.name, model.near_symmetry_options))
     if not calibrated(folder):
         paragraphs.append(f"It is not calibrated, so it gives no sets. {_describe_need(rule)}")
     return [*paragraphs, f"Next: {_next_step(folder, bundle, calibrations if is_usable else [], rule)}"]
@@ -41,7 +45,7 @@ def _describe_contents(folder: Path, bundle: Bundle) -> str:
         if bundle.is_external
         else ["adopted ONNX heatmap networks" if bundle.onnx else "a keypoint network", "a matcher"]
     )
-    rows = [["object", "BOP id", "mm across", "keypoints", "symmetric poses", "colours"]]
+    rows = [["object", "BOP id", "mm across", "keypoints", "symmetric poses", "colours", "material"]]
     for model in bundle.objects:
         numbers = (
             model.bop_id,
@@ -49,8 +53,10 @@ def _describe_contents(folder: Path, bundle: Bundle) -> str:
             len(model.keypoints),
             len(model.symmetry.transforms),
         )
-        rows.append([model.name, *map(str, numbers), "its own" if model.mesh.has_colors else "any"])
-    eight_bits = ", also in 8 bits" if INT8_FILES[MATCH] in bundle.networks and not bundle.onnx else ""
+        rows.append(
+            [model.name, *map(str, numbers), "its own" if model.mesh.has_colors else "any", model.material]
+        )
+    eight_bits = ", also in 8 bits" if int8_file(MATCH) in bundle.networks and not bundle.onnx else ""
     trained = f" It was trained on {len(bundle.trained_frames)} real frames." if bundle.trained_frames else ""
     head = f"{folder} holds {', '.join(networks[:-1])} and {networks[-1]}{eight_bits}.{trained}"
     return f"{head}\n{format_table(rows)}"
@@ -71,6 +77,10 @@ def _describe_calibration(bundle: Bundle, calibration: Calibration, rule: Rule) 
     ]
     if calibration.source.name:
         lines.append(f"Its poses were from {calibration.source.name}.")
+    for name, offset in calibration.source.offsets.items():
+        lines.append(f"Offset: {name}={','.join(f'{each:g}' for each in offset)}")
+    if calibration.default_score == RADIUS:
+        lines.append(RADIUS_ONLY)
     if (more := len(calibration.cameras) - _MAX_CAMERAS) > 0:
         lines.append(f"And {more} more cameras.")
     return "\n".join([*lines, _describe_need(rule), format_table(rows)])
@@ -95,6 +105,8 @@ def _next_step(folder: Path, bundle: Bundle, calibrations: list[Calibration], ru
     calibrate = f"purse calibrate {path} DATA{' --poses SOURCE' * bundle.is_external}"
     if not calibrations:
         return f"calibrate it on labelled frames from your camera: {calibrate}"
+    if waiting := [each.name for each in bundle.objects if each.name not in calibrations[0].distances]:
+        return f"the others are served, and {', '.join(waiting)} will be once it is calibrated: {calibrate}"
     if any(calibration.simulated for calibration in calibrations):
         return f"a calibration on renders promises nothing on a real camera, so calibrate on its frames: {calibrate}"
     try:

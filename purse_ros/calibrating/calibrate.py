@@ -42,14 +42,22 @@ def _rows(sightings: list[Sighting], scores: Sequence[str], rng: np.random.Gener
     }
 
 
-def calibrate(bundle: Bundle, runs: list[Run], precision: str, depth: Collection[str] = ()) -> Calibration:
-    """`depth` names the objects that were run with it. Those that no frame shows are left to go by colour."""
+def calibrate(
+    bundle: Bundle, runs: list[Run], precision: str, depth: Collection[str] = (), only: Collection[str] = ()
+) -> Calibration:
+    """`depth` names the objects that were run with it. Those that no frame shows are left to go by colour.
+
+    With `only`, the other objects are left out.
+    """
     records, kinds = [entry for run in runs for entry in run.records], {run.data.simulated for run in runs}
     if len(kinds) > 1:
         raise ValueError("DATA mixes renders with real frames. Calibrate on the kind that the node will see.")
     cameras = {str(entry.camera.to_json()): entry.camera.to_json() for entry in records}
     models = [
-        each for each in bundle.objects if not depth or (each.name in depth and frames_showing(each, records))
+        each
+        for each in bundle.objects
+        if (not only or each.name in only)
+        and (not depth or (each.name in depth and frames_showing(each, records)))
     ]
     if not models:
         raise ValueError(f"no frame shows {' or '.join(depth)}, so nothing was written. Check --only.")

@@ -60,11 +60,13 @@ class Appearance:
         }
 
     @classmethod
-    def from_json(cls, value: dict[str, Any]) -> "Appearance":
+    def from_json(cls, value: dict[str, Any], objects: int) -> "Appearance":
+        """Objects that were added to the bundle since are not counted."""
+        views = [*value["views"], *[None] * objects][:objects]
         thumbnail = np.frombuffer(base64.b64decode(value["thumbnail"]), np.uint8).astype(np.float32)
         return cls(
             thumbnail if thumbnail.size else _NO_THUMBNAIL,
-            np.array([pose or [np.nan] * 7 for pose in value["views"]], float),
+            np.array([pose or [np.nan] * 7 for pose in views], float).reshape(-1, 7),
         )
 
 

@@ -10,7 +10,7 @@ from purse_ros.objects.model import ObjectModel
 
 _LEAST_FRAMES, _MOST_FRAMES, _CANDIDATES = 5, 200, 20
 # An offset is reported from this angle or this share of the diameter, if it explains most of the median error.
-_LEAST_ANGLE, _LEAST_SHARE, _LEFT_OVER = np.radians(8), 0.08, 0.5
+_LEAST_ANGLE, _LEAST_SHARE, _LEFT_OVER = np.radians(5), 0.04, 0.5
 
 
 def check_offsets(models: list[ObjectModel], records: list[Record], source: PoseSource) -> None:

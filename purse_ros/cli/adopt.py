@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from purse_ros.cli.options import between
-from purse_ros.cli.train import add_objects, check_unused, print_objects
+from purse_ros.cli.train import add_objects, check_unused, print_objects, read_given_objects
 
 _EXTERNAL_KEYPOINTS = 16
 
@@ -44,7 +44,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from purse_ros.bundle import OnnxSettings, bundle_folder
     from purse_ros.training.adoption import adopt, adopt_external
-    from purse_ros.training.objects import read_objects
 
     check_unused(args.out)
     if args.external and (args.keypoints or args.detector):
@@ -52,12 +51,10 @@ def run(args: argparse.Namespace) -> None:
     if args.onnx and not args.keypoints:
         raise ValueError("--onnx needs --keypoints, with the point of each heatmap.")
     keypoints = args.keypoints or _EXTERNAL_KEYPOINTS
-    models = read_objects(
-        args.meshes, args.units, args.names, args.symmetry, keypoints, not args.no_colors
-    ).models
+    models = read_given_objects(args, keypoints).models
     if args.external:
-        adopt_external(models).save(args.out)
-        print_objects(models)
+        (bundle := adopt_external(models)).save(args.out)
+        print_objects(bundle.objects)
         return print(
             f"Wrote {args.out}. Next: purse calibrate {shlex.quote(str(args.out))} DATA --poses SOURCE"
         )

@@ -1,6 +1,7 @@
 """Calibrate a bundle on labelled frames from the camera that it will run on."""
 
 import argparse
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -39,7 +40,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="draw the labels on a contact sheet, and stop there",
     )
     parser.add_argument(
-        "--only", action="append", metavar="OBJECT", help="with --depth: the other objects go by colour"
+        "--only",
+        action="append",
+        metavar="OBJECT",
+        help="the other objects keep the calibration that they have",
     )
     add_running(parser)
     add_precision(parser, "each that the device can run", nargs="+")
@@ -62,7 +66,7 @@ def run(args: argparse.Namespace) -> None:
     for each in wanted_kinds:
         recipe, wanted = write_recipe(vars(each), folder), _precisions(each)
         for precision in wanted:
-            calibration, groups = _calibrate(each, bundle, precision, precision == wanted[0])
+            calibration, groups = _calibrate(each, folder, bundle, precision, precision == wanted[0])
             results.append((replace(calibration, recipe=recipe), groups))
 
     calibrations = [calibration for calibration, _ in results]
@@ -89,22 +93,24 @@ def run(args: argparse.Namespace) -> None:
         )
     elif kinds == {False} and calibrated(folder, depth=True):
         print("The calibration with depth is as it was. Add --depth to renew it.")
-    print("Any network can be calibrated, however poor. `purse evaluate` shows how large its sets are.")
+    print("Any estimator can be calibrated, however poor. `purse evaluate` shows how large its sets are.")
 
 
 def _kinds(args: argparse.Namespace, folder: Path, bundle: "Bundle") -> list[argparse.Namespace]:
     """The arguments of each calibration to make: with depth, by colour alone, or both."""
     from purse_ros.conformal.calibration import Calibration
 
-    if args.only and not args.depth:
-        raise ValueError("every object needs a calibration by colour alone. Drop --only, or add --depth.")
     if not args.data:
         args = _following_recipe(args, folder)
+    known: Collection[str] = ()
     try:
         for precision in _precisions(args) if args.depth else ():
-            Calibration.load(folder, bundle.fingerprint, [precision])
+            known = Calibration.load(folder, bundle.fingerprint, [precision]).distances
+            if set(chosen_objects(bundle, args.only)) - set(known):
+                raise ValueError("a part was added since")
     except ValueError:  # Depth needs one by colour to fall back on.
-        without = {"depth": False, "depth_image": "", "depth_info": "", "max_depth_gap": None, "only": None}
+        without = {"depth": False, "depth_image": "", "depth_info": "", "max_depth_gap": None}
+        without |= {} if known else {"only": None}
         return [args, argparse.Namespace(**vars(args) | without)]
     return [args]
 
@@ -132,15 +138,17 @@ def _following_recipe(args: argparse.Namespace, folder: Path) -> argparse.Namesp
 
 
 def _calibrate(
-    args: argparse.Namespace, bundle: "Bundle", precision: str, describe: bool
+    args: argparse.Namespace, folder: Path, bundle: "Bundle", precision: str, describe: bool
 ) -> "tuple[Calibration, GroupCalibration]":
     import numpy as np
 
+    from purse_ros.calibrating.advice import advice
     from purse_ros.calibrating.calibrate import calibrate, frames_showing, label_warning
     from purse_ros.calibrating.groups import calibrate_groups
     from purse_ros.calibrating.offsets import check_offsets
     from purse_ros.calibrating.runs import label_errors
     from purse_ros.conformal.rule import Rule
+    from purse_ros.conformal.scores import RADIUS, RADIUS_ONLY
     from purse_ros.conformal.thresholds import least_epsilon
     from purse_ros.support.tables import format_table
 
@@ -149,7 +157,16 @@ def _calibrate(
     runs = run_data(args, bundle, bundle.scores, precision, describe, depth=depth, source=source)
     records = [entry for run in runs for entry in run.records]
     check_offsets(list(bundle.objects), records, source)
-    calibration = replace(calibrate(bundle, runs, precision, depth), source=source)
+    # Parts that were added apart may be calibrated apart.
+    shown = {model.network for model in bundle.objects if frames_showing(model, records)}
+    only = [model.name for model in bundle.objects if model.network in shown]
+    only = chosen_objects(bundle, args.only) if args.only else only
+    for model in (
+        each for each in bundle.objects if describe and each.name in only and frames_showing(each, records)
+    ):
+        for line in advice(bundle, model, records):
+            print(line)
+    calibration = replace(calibrate(bundle, runs, precision, depth, only), source=source)
     rule = replace(rule, score=calibration.default_score)
     models = [model for model in bundle.objects if model.name in calibration.distances]
     rows = [["object", "frames that show it", "with a set", "least epsilon"]]
@@ -159,8 +176,8 @@ def _calibrate(
             [model.name, str(frames_showing(model, records)), str(count), f"{least_epsilon(count, None):g}"]
         )
     print(f"In {precision}{', with depth' * args.depth}:", format_table(rows), sep="\n", flush=True)
-    if others := [model.name for model in bundle.objects if model not in models]:
-        print(f"These will go by colour alone: {', '.join(others)}.")
+    if describe and rule.score == RADIUS:
+        print(f"Warning: {RADIUS_ONLY}")
     for warning in filter(None, (label_warning(model, records) for model in models if describe)):
         print(warning)
     for model in models:
@@ -170,9 +187,36 @@ def _calibrate(
             raise ValueError(
                 f"nothing was written. {str(error).replace('raise epsilon', 'raise --epsilon')}"
             ) from error
-    return calibration, calibrate_groups(
-        models, records, rule.score, label_errors(runs), np.random.default_rng(0)
-    )
+    groups = calibrate_groups(models, records, rule.score, label_errors(runs), np.random.default_rng(0))
+    if len(models) < len(bundle.objects):
+        return _with_the_others(calibration, groups, folder, bundle)
+    return calibration, groups
+
+
+def _with_the_others(
+    new: "Calibration", groups: "GroupCalibration", folder: Path, bundle: "Bundle"
+) -> "tuple[Calibration, GroupCalibration]":
+    from purse_ros.calibrating.merging import merged
+    from purse_ros.conformal.calibration import Calibration
+
+    try:
+        stored = Calibration.load(folder, bundle.fingerprint, [new.precision], new.depth)
+    except ValueError:
+        stored = new
+    whole = merged(stored, new)
+    if kept := [name for name in whole.distances if name not in new.distances]:
+        print(f"These keep their calibration: {', '.join(kept)}.")
+    if missing := [model.name for model in bundle.objects if model.name not in whole.distances]:
+        if not new.depth and len(bundle.serving(whole.distances).objects) > len(whole.distances):
+            raise ValueError(
+                f"nothing was written, as {', '.join(missing)} would have no calibration in {new.precision}. "
+                "Give frames of them too, without --only."
+            )
+        print(
+            f"These {'will go by colour alone' if new.depth else 'wait for their frames'}: {', '.join(missing)}."
+        )
+    others = [each for each in groups.load(folder, stored).groups if each.name in kept]
+    return whole, replace(groups, groups=others + groups.groups)
 
 
 def _preview(args: argparse.Namespace, bundle: "Bundle") -> None:

@@ -97,6 +97,7 @@ def run(args: argparse.Namespace) -> int:
     from purse_ros.fusion.group_calibration import GroupCalibration
     from purse_ros.fusion.views import EXACT_CAMERA, USUAL_CAMERA, CameraError
     from purse_ros.networks.engines.engine import precisions
+    from purse_ros.objects.symmetry import near_symmetry_advice
     from purse_ros.support.files import check_writable
     from purse_ros.support.progress import progress
 
@@ -126,7 +127,11 @@ def run(args: argparse.Namespace) -> int:
     stored = Calibration.load(folder, bundle.fingerprint, offered, args.depth) if uses_stored else None
     precision = stored.precision if stored else offered[0]
     colour = Calibration.load(folder, bundle.fingerprint, [precision]) if stored and args.depth else None
+    if stored and not args.only:  # A part that was added may still wait for its calibration.
+        names = [model.name for model in bundle.serving((colour or stored).distances).objects]
     models = [model for model in bundle.objects if model.name in names]
+    for model in (each for each in models if each.near_symmetry_options):
+        print(near_symmetry_advice(model.name, model.near_symmetry_options))
     check_writable(args.json, args.bop_results, args.report)
     depth = (stored.distances if stored else names) if args.depth else ()
     source = PoseSource() if recorded else pose_source(args, bundle)

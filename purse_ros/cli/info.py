@@ -47,6 +47,7 @@ def _refuse(args: argparse.Namespace, names: tuple[str, ...], kind: str) -> None
 def _show_meshes(args: argparse.Namespace) -> None:
     import numpy as np
 
+    from purse_ros.objects.resting import DEFAULT_UP_AXIS
     from purse_ros.objects.symmetry import Symmetry
     from purse_ros.support.files import check_writable
     from purse_ros.support.pictures import save_sheet
@@ -54,13 +55,12 @@ def _show_meshes(args: argparse.Namespace) -> None:
     from purse_ros.training.mesh_summary import summarize_mesh
     from purse_ros.training.objects import TRAINING_DETAIL, mesh_sources
     from purse_ros.training.symmetries import Shape
-    from purse_ros.training.up_axes import DEFAULT_UP_AXIS
 
     check_writable(args.picture)
     command, rows = ["purse", "train", args.path, *(["--units", args.units] if args.units else [])], []
     for source in mesh_sources([Path(args.path)], args.units):
         file, declared = source.read(), source.symmetry or Symmetry()
-        undeclared = Shape(source.path.stem, file.mesh).undeclared(declared)
+        undeclared, _ = Shape(source.path.stem, file.mesh).nearly_symmetric([], declared)
         command += [word for text in undeclared for word in ("--symmetry", text)]
         facts = summarize_mesh(file, declared, undeclared)
         print(source.path, *(f"  {heading:<9} {fact}" for heading, fact in facts.items()), "", sep="\n")

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--arm", action="store_true", help="a wrist camera's way around one scene, and not independent scenes"
     )
-    add("--any-orientation", action="store_true", help="(default: as the objects stood in training)")
+    add("--any-orientation", action="store_true", help="(default: as the objects lay in training)")
     add("--seed", type=between(0, 2**32 - 1), help="(default: a new one each time)")
 
 
@@ -30,12 +30,13 @@ def run(args: argparse.Namespace) -> None:
     from purse_ros.training.simulator import Simulator
 
     models = Bundle.load(bundle_folder(args.bundle)).objects
-    meshes, up_axes = {model.bop_id: model.mesh for model in models}, tuple(model.up_axis for model in models)
+    meshes = {model.bop_id: model.mesh for model in models}
     if args.out.exists():
         raise ValueError(f"{args.out} exists. Choose another name, or remove it.")
     check_writable(args.out)
     seed = secrets.randbits(32) if args.seed is None else args.seed
-    simulator = Simulator(meshes, all(up_axes) and not args.any_orientation, depth=True, up_axes=up_axes)
+    resting, materials = [model.resting for model in models], [model.material for model in models]
+    simulator = Simulator(meshes, not args.any_orientation, True, resting, materials)
     endless = simulator.arm(seed, args.frames) if args.arm else simulator.scenes(seed)
     frames = progress(islice(endless, args.frames), "rendering", "frame", args.frames)
     if args.arm:

@@ -106,7 +106,10 @@ class Calibration:
         if simulated and not self.simulated:
             return "the calibration was made on real frames, and the camera is simulated"
         if source not in ("", self.source.name):
-            return f"the poses are from {source}, and the calibration is of those from {self.source.name}"
+            return (
+                f"the poses are from {source}, and the calibration is of those from {self.source.name}. "
+                "If both are one estimator, give that as the source's name"
+            )
         if not any(map(camera.matches, self.calibrated_cameras)):
             return "the camera's size, matrix or distortion is not the calibrated camera's"
         return ""

@@ -40,7 +40,12 @@ class FeatureLimits:
 
     def __init__(self, name: str, frames: list[dict[str, float]]) -> None:
         def values(feature: str) -> list[float]:
-            return [frame[key] for frame in frames if (key := feature_key(name, feature)) in frame]
+            """A part that was calibrated on frames of its own has the pictures' features under its name too."""
+            own, shared = (
+                [frame[key] for frame in frames if key in frame]
+                for key in (f"{name}/{feature}", feature_key(name, feature))
+            )
+            return own or shared
 
         margins = dict.fromkeys(FEATURES, 0.0) | {"darkness": _DARKNESS_MARGIN, "grey": 0.5}
         self._limits = {

@@ -14,6 +14,10 @@ from purse_ros.geometry.base_set import whiten
 from purse_ros.geometry.camera import project
 from purse_ros.geometry.symmetry import copies
 
+RADIUS_ONLY = (
+    "The calibration's data had no images, so no picture checks a pose, and each gets one radius. "
+    "Record the image topic too."
+)
 SCORES = ("pose", "ellipse", "ball", "vote")
 RADIUS = "radius"  # the score of another estimator's poses that no picture has checked
 CUT_TERMS = {

@@ -31,5 +31,7 @@ def read_results(path: Path, objects: Mapping[str, int]) -> dict[tuple[int, int]
                         (name, Pose.from_matrix(read_pose(rotation.split(), translation.split(), "the pose")))
                     )
         except (ValueError, IndexError, csv.Error) as error:
-            raise ValueError(f"{path}, line {rows.line_num}, is not a BOP result: {error}.") from error
+            raise ValueError(
+                f"{path}, line {max(rows.line_num, 1)}, is not a BOP result: {error}."
+            ) from error
     return {key: by_object(poses) for key, poses in found.items()}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from purse_ros.datasets.message_codec import nanoseconds, xyz_xyzw
 from purse_ros.geometry import Pose
 
 SAME_STAMP = 1_000_000  # nanoseconds, within which a pose is of an image
+_MOST_CLASSES = 8  # that are named in a message
 
 
 class GivenPose(NamedTuple):
@@ -26,12 +27,14 @@ class Origin:
     objects: Mapping[str, int]  # BOP ids by name
     file: Path | None = None
     topic: str = ""
-    owner: str = ""  # the object that every pose on the topic is of
+    owner: str = ""  # the object of the poses that have no class
     frames: Mapping[str, str] | None = None  # the object of each TF frame
+    classes: Mapping[str, str] = field(default_factory=dict)  # the object of each class that was given
+    passed_over: set[str] = field(default_factory=set)  # the first few classes that were of no object
 
     @classmethod
     def parse(cls, texts: Iterable[str], objects: Mapping[str, int]) -> "Origin":
-        """Each text is `[OBJECT=]SOURCE`, and a TF frame is `tf:FRAME`."""
+        """Each text is `[OBJECT=]SOURCE`, where a TF frame is `tf:FRAME`, and a topic may end in `:CLASS`."""
         owners = {source: name for name, _, source in (text.rpartition("=") for text in texts)}
         for name in set(owners.values()) - {"", *objects}:
             raise ValueError(f"the bundle has no object {name!r}. Choose among {', '.join(objects)}.")
@@ -40,13 +43,23 @@ class Origin:
                 source[3:].lstrip("/"): name or _only(objects, source) for source, name in owners.items()
             }
             return cls(objects, frames=frames)
-        if len(owners) > 1:
+        parts = [(*source.partition(":")[::2], name) for source, name in owners.items()]
+        (source, name), (topic, label, _) = next(iter(owners.items())), parts[0]
+        if len(owners) > 1 and not all(each[0] == topic and each[1] for each in parts):
             raise ValueError("poses come from one results file, one topic, or any number of tf:FRAME.")
-        ((source, name),) = owners.items()
+        if source.lower().endswith(".csv"):
+            return cls(objects, Path(source))
+        classes = {label: name or _only(objects, f"{topic}:{label}") for _, label, name in parts if label}
+        return cls(objects, None, topic, "" if label else name, classes=classes)
+
+    @property
+    def class_advice(self) -> str:
+        """Empty if no detection was passed over."""
+        if not (seen := sorted(self.passed_over)):
+            return ""
         return (
-            cls(objects, Path(source))
-            if source.lower().endswith(".csv")
-            else cls(objects, None, source, name)
+            f"its classes {', '.join(seen)} are no object's name or BOP id. Say which is which, "
+            f"as in {next(iter(self.objects))}={self.topic}:{seen[0]}"
         )
 
     @property
@@ -85,15 +98,17 @@ class Origin:
             if name := self._object_of(best.hypothesis.class_id):
                 given = _given(message.header, name, best.pose.pose)
                 yield given._replace(frame_id=detection.header.frame_id.lstrip("/") or given.frame_id)
+            elif len(self.passed_over) < _MOST_CLASSES:
+                self.passed_over.add(best.hypothesis.class_id)
 
     def _object_of(self, class_id: str) -> str:
         """By name, or by the BOP id in a class such as `5` or `ycbv-obj_000005`. Empty for another thing."""
+        if self.classes:
+            return self.classes.get(class_id, "")
         if not class_id or class_id in self.objects:
             return class_id or self.owner or _only(self.objects, self.topic)
         number = re.fullmatch(r"(?:.*obj_)?(\d{1,9})", class_id)
-        return next(
-            (name for name, own in self.objects.items() if number and own == int(number[1])), self.owner
-        )
+        return next((name for name, own in self.objects.items() if number and own == int(number[1])), "")
 
 
 def _given(header: Any, name: str, pose: Any) -> GivenPose:

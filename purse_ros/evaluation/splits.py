@@ -12,9 +12,10 @@ _LEAST_BAGS = 3
 
 def fresh_records(records: list[Record], calibration: Calibration) -> list[Record]:
     """Less the calibration's own frames, their re-encoded copies, and the neighbours that were thinned from it."""
-    duplicates = DuplicateIndex(len(calibration.distances), wary=True)
+    objects = len(records[0].sightings) if records else 0
+    duplicates = DuplicateIndex(objects, wary=True)
     for appearance in calibration.appearances:
-        duplicates.add(Appearance.from_json(appearance))
+        duplicates.add(Appearance.from_json(appearance, objects))
     return unseen(records, set(calibration.frames), duplicates)
 
 

@@ -3,10 +3,12 @@
 This is their only definition. PyTorch runs it as it is, and `purse train` exports it for ONNX Runtime.
 """
 
+from itertools import count, takewhile
+
 import torch
 from torch import Tensor, nn
 
-from purse_ros.bundle import DETECT, MATCH, MATCHER, READ, WEIGHTS
+from purse_ros.bundle import DETECT, MATCH, MATCHER, READ, WEIGHTS, numbered
 from purse_ros.networks.heatmaps import decode_heatmaps
 from purse_ros.networks.keypoints import Detector, PoseNetwork
 from purse_ros.networks.matcher import Matcher
@@ -52,7 +54,7 @@ class _Match(nn.Module):
 def load_graphs(networks: dict[str, bytes]) -> dict[str, nn.Module]:
     """Those that a bundle's networks allow, in float32 on the CPU."""
     graphs: dict[str, nn.Module] = {MATCH: _Match(Matcher.from_safetensors(networks[MATCHER]))}
-    if WEIGHTS in networks:
-        network = PoseNetwork.from_safetensors(networks[WEIGHTS])
-        graphs |= {DETECT: _Detect(network.detector), READ: _Read(network)}
+    for index in takewhile(lambda index: numbered(WEIGHTS, index) in networks, count()):
+        network = PoseNetwork.from_safetensors(networks[numbered(WEIGHTS, index)])
+        graphs |= {numbered(DETECT, index): _Detect(network.detector), numbered(READ, index): _Read(network)}
     return {name: module.eval() for name, module in graphs.items()}

@@ -1,6 +1,6 @@
 """Two networks of one layout: a narrow one finds objects in a frame, and a wide one keypoints in a crop."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -155,6 +155,23 @@ class PoseNetwork(_Trunk, Network):
         network = cls(objects, (outputs // 4 - 5) // 3, Widths.of(state, "detector."))
         network.load_state_dict(state)
         return network
+
+    @torch.no_grad()
+    def inherit(self, state: Mapping[str, Tensor], slots: Sequence[int | None]) -> None:
+        """Take another network's weights. `slots` has each object's place there, or `None` for one that is new."""
+        own, known = self.state_dict(), len(state["task"])
+        for name, value in state.items():
+            if name == "task" or name.startswith(("crop_", "presence_head")):
+                for index, slot in enumerate(slots):
+                    if slot is not None:
+                        own[name][index] = value[slot]
+            elif "frame_head" in name:
+                # Its channels are the box, each object and the background. A new object starts as any of the old.
+                rows = value.float().unflatten(0, (known + 4, 4))
+                classes = [rows[3:-1].mean(0) if slot is None else rows[3 + slot] for slot in slots]
+                own[name].copy_(torch.cat([*rows[:3], *classes, rows[-1]]))
+            else:
+                own[name].copy_(value)
 
     def forward(self, crops: Tensor, objects: Tensor) -> CropOutput:
         """(B,S,S,3) uint8, and the index of the object that each is asked about."""

@@ -1,12 +1,14 @@
 """What a bundle knows of one object."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from purse_ros.objects.mesh import Mesh
+from purse_ros.objects.renderer import METAL, PAINTED
+from purse_ros.objects.resting import DEFAULT_UP_AXIS
 from purse_ros.objects.symmetry import Symmetry
 
 
@@ -22,9 +24,16 @@ class ObjectModel:
     mesh: Mesh  # a simplified copy
     diameter: float
     symmetry: Symmetry
-    up_axis: str = (
-        "z"  # such as `-y`, on which it mostly stood in training; empty where it lay in any orientation
-    )
+    resting: str = DEFAULT_UP_AXIS  # how it lay in training: see `resting.py`
+    material: str = PAINTED
+    near_symmetries: np.ndarray = field(default_factory=lambda: np.zeros((0, 4, 4)))  # that are not declared
+    near_symmetry_options: tuple[str, ...] = ()  # the `--symmetry` values that would declare them
+    network: int = 0  # which of the bundle's detectors and keypoint networks knows it
+
+    @property
+    def has_known_colors(self) -> bool:
+        """Metal shows its surroundings' instead."""
+        return self.mesh.has_colors and self.material != METAL
 
     @cached_property
     def center(self) -> np.ndarray:
@@ -39,9 +48,13 @@ class ObjectModel:
         return self.mesh.coarse.faces
 
     def to_json(self) -> dict[str, Any]:
-        points = {name: getattr(self, name).tolist() for name in ("keypoints", "surface", "hull")}
-        facts = {"name": self.name, "bop_id": self.bop_id, "diameter": self.diameter, "up_axis": self.up_axis}
-        return {**facts, "symmetry": self.symmetry.to_json(), **points}
+        arrays = ("keypoints", "surface", "hull", "near_symmetries")
+        facts = ("name", "bop_id", "diameter", "resting", "material", "near_symmetry_options", "network")
+        return {
+            **{key: getattr(self, key) for key in facts},
+            "symmetry": self.symmetry.to_json(),
+            **{key: getattr(self, key).tolist() for key in arrays},
+        }
 
     @classmethod
     def from_json(cls, value: dict[str, Any], mesh: Mesh) -> "ObjectModel":
@@ -51,6 +64,10 @@ class ObjectModel:
             bop_id=int(value["bop_id"]),
             diameter=float(value["diameter"]),
             symmetry=Symmetry.from_json(value["symmetry"]),
-            up_axis=str(value.get("up_axis", cls.up_axis)),
+            resting=str(value.get("resting", cls.resting)),  # Format 3 has none of these five.
+            material=str(value.get("material", cls.material)),
+            near_symmetries=np.array(value.get("near_symmetries", []), float).reshape(-1, 4, 4),
+            near_symmetry_options=tuple(value.get("near_symmetry_options", ())),
+            network=int(value.get("network", cls.network)),
             **{key: np.array(value[key], float).reshape(-1, 3) for key in ("keypoints", "surface", "hull")},
         )

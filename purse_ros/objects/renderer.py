@@ -16,6 +16,7 @@ class Lighting:
     ambient: np.ndarray  # (3,) RGB
     directions: np.ndarray  # (L,3) unit vectors towards the lights, in the camera's frame
     colors: np.ndarray  # (L,3)
+    surroundings: np.ndarray | None = None  # (S,S,3): what a mirror ball would show
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,10 @@ class Finish:
     offset: np.ndarray  # (3,)
     gloss: float
     shininess: int
+    mirror: float = 0.0  # the share of its light that is the surroundings' reflection
 
 
+PAINTED, MATTE, METAL = "painted", "matte", "metal"  # materials: with any gloss, with none, or reflecting
 PLAIN = Finish(np.ones(3), np.zeros(3), 0.0, 1)
 
 
@@ -55,7 +58,7 @@ class Canvas(DepthBuffer):
         """Paint what was drawn onto `image`, (H,W,3) float32."""
         for index, (*_, finish) in enumerate(self._drawn):
             pixels, albedo, normals, rays = self.surface(index)
-            image.reshape(-1, 3)[pixels] = _phong(
+            shaded = _phong(
                 albedo,
                 normals,
                 rays,
@@ -65,6 +68,12 @@ class Canvas(DepthBuffer):
                 finish.gloss,
                 finish.shininess,
             )
+            if finish.mirror and (ball := lighting.surroundings) is not None:
+                # The rays' term stands for near surroundings, whose reflection changes across a flat face.
+                places = 0.5 + 0.4 * normals[:, :2] + 0.5 * rays[:, :2]
+                columns, rows = np.clip(places * len(ball), 0, len(ball) - 1).astype(int).T
+                shaded += finish.mirror * (albedo * ball[rows, columns] - shaded)
+            image.reshape(-1, 3)[pixels] = shaded
 
 
 def surface_colors(mesh: Mesh, faces: np.ndarray, weights: np.ndarray) -> np.ndarray:

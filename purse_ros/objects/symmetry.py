@@ -1,5 +1,7 @@
 """The rigid motions that leave an object looking the same."""
 
+import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -55,3 +57,11 @@ def turns_about(axis: np.ndarray, offset: np.ndarray, angles: np.ndarray) -> np.
     turns[:, :3, :3] = Rotation.from_rotvec(np.outer(angles, axis)).as_matrix()
     turns[:, :3, 3] = offset - turns[:, :3, :3] @ offset
     return turns
+
+
+def near_symmetry_advice(name: str, options: Sequence[str]) -> str:
+    words = shlex.join(word for option in options for word in ("--symmetry", option))
+    return (
+        f"{name} looks the same, or nearly, when it is turned. Frames that cannot tell those poses apart get no set. "
+        f"If either pose will do, make its bundle with: {words}"
+    )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from purse_ros.bundle import DETECT, Bundle
+from purse_ros.bundle import DETECT, Bundle, numbered
 from purse_ros.geometry import Pose
 from purse_ros.networks.boxes import Candidate, elect_boxes
 from purse_ros.networks.crops import Pyramid, warp_of_box, warp_of_points
@@ -29,15 +29,22 @@ class DetectedCrops:
     """Square crops around the detector's boxes in one frame."""
 
     def __init__(self, bundle: Bundle, engine: Engine, image: Pyramid, matrix: np.ndarray) -> None:
-        self._objects, self._matrix = bundle.objects, matrix
+        self._bundle, self._matrix = bundle, matrix
         self._network, self._settings = bundle.settings.network, bundle.settings.detection
         self._size = self._network.crop_size, self._network.crop_size
         size = np.array(image.rgb.shape[1::-1])
         shrink = np.sqrt(self._network.detector_pixels / size.prod())
         sizes = np.maximum(np.rint(np.outer((1, self._settings.second_scale), size) * shrink), 1).astype(int)
-        # For each scale: the detector's output, and the frame's pixels (2,) in one of its own.
-        self.maps = [engine.run(DETECT, shrunk)[0][0] for shrunk in image.shrunk(sizes.tolist())]
+        # For each scale: each detector's output, and the frame's pixels (2,) in one of its own.
+        shrunk = list(image.shrunk(sizes.tolist()))
+        self._maps = {
+            network: [engine.run(numbered(DETECT, network), each)[0][0] for each in shrunk]
+            for network in {model.network for model in bundle.objects}
+        }
         self._zooms = size / sizes
+
+    def maps(self, model: ObjectModel) -> list[np.ndarray]:
+        return self._maps[model.network]
 
     def of(self, model: ObjectModel) -> list[CropProposal]:
         """The likeliest first."""
@@ -76,9 +83,9 @@ class DetectedCrops:
 
     def _candidates(self, model: ObjectModel, found: Sequence[Pose], least_support: float) -> list[Candidate]:
         """The boxes of both scales, in the frame's pixels, by falling support. Cells on a `found` pose do not vote."""
-        settings, channel, candidates = self._settings, 3 + self._objects.index(model), []
+        settings, channel, candidates = self._settings, 3 + self._bundle.slot(model), []
         for cells, zoom, least_side in zip(
-            self.maps, self._zooms, (0, settings.second_least_side), strict=True
+            self.maps(model), self._zooms, (0, settings.second_least_side), strict=True
         ):
             probabilities = cells[channel]
             if found:
@@ -108,7 +115,9 @@ class WholeFrame:
 
     def __init__(self, image: Pyramid) -> None:
         self._size = image.rgb.shape[1], image.rgb.shape[0]
-        self.maps: list[np.ndarray] = []
+
+    def maps(self, model: ObjectModel) -> list[np.ndarray]:
+        return []
 
     def of(self, model: ObjectModel) -> list[CropProposal]:
         return [CropProposal(model, np.eye(3), self._size)]

@@ -87,7 +87,7 @@ def checked_by_depth(
     outcome = DepthOutcome(
         True, "", False, found.hidden, found.evidence / found.known, found.offset, float(slip)
     )
-    return Hypothesis(hypothesis.keypoints, found.fit, confidence, outcome)
+    return hypothesis._replace(fit=found.fit, confidence=confidence, depth=outcome)
 
 
 def _visible_surface(hypothesis: Hypothesis, settings: DepthSettings) -> _Surface:

@@ -1,6 +1,7 @@
 """Another estimator's poses: as proposals for the matcher, or as they are where there is no picture."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain, groupby, islice
 
 import numpy as np
@@ -16,13 +17,11 @@ from purse_ros.networks.engines.engine import Engine
 from purse_ros.objects.model import ObjectModel
 from purse_ros.perception.hypothesis import NO_DEPTH, GivenPose, Hypothesis
 from purse_ros.perception.observation import Observation
+from purse_ros.perception.orientations import best_matches, turned_in_place
 from purse_ros.perception.prediction import Prediction
 from purse_ros.perception.refinement import Match, Refiner
 from purse_ros.settings import ExternalSettings
 
-_ORIENTATIONS = Rotation.create_group(
-    "I"
-).as_matrix()  # No rotation is over 45° from the nearest of these 60.
 _HEXAGON = Rotation.from_euler("z", np.arange(6)[:, None] * np.pi / 3).apply([1.0, 0, 0])
 _LEAST_IN_VIEW = 0.25  # of the keypoints
 _MOST_SEARCHES = 2  # for an object in a frame, since each takes 100 passes of the matcher
@@ -95,13 +94,8 @@ class _GivenProposals:
         settings = self._settings
 
         def best_from(starts: list[Pose], rounds: int) -> Match | None:
-            for _ in range(rounds):
-                matches = self._refiner(self._image, [(model, each) for each in starts], self._camera.matrix)
-                ranked = sorted(filter(None, matches), key=lambda each: -each.presence)
-                starts = [
-                    each.fit.pose for each in ranked[: max(2, round(settings.search_share * len(ranked)))]
-                ]
-            return ranked[0] if ranked else None
+            match = partial(self._refiner, self._image, matrix=self._camera.matrix)
+            return next(iter(best_matches(match, model, starts, rounds, settings.search_share)), None)
 
         # Go on from where the matcher has come to. While that fails, start beside the given pose, and then turned.
         sight = pose.apply(model.center)
@@ -109,12 +103,11 @@ class _GivenProposals:
             (each.pose for each in self.likely([model])),
             key=lambda each: _aside(each.apply(model.center), sight),
         )
-        place, rotations = given.apply(model.center), given.rotation @ _ORIENTATIONS
-        steps = settings.search_step * model.diameter * _HEXAGON @ turn_towards(place).T
+        steps = settings.search_step * model.diameter * _HEXAGON @ turn_towards(given.apply(model.center)).T
         best = best_from([pose], settings.settling_rounds)
         for starts in (
             [given.shifted(step) for step in steps],
-            Pose(rotations, place - rotations @ model.center).unstack(),
+            turned_in_place(model, given),
         ):
             if not best or best.presence < settings.settled_presence:
                 found = best_from(starts, settings.search_rounds)

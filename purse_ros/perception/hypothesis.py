@@ -44,6 +44,7 @@ class Hypothesis(NamedTuple):
     fit: PoseFit
     confidence: float = 0.0  # a rough chance that the object is there; zero until the matcher has checked it
     depth: DepthOutcome = NO_DEPTH
+    match_presence: float = 0.0  # the matcher's logit, in its last round
 
     @property
     def model(self) -> ObjectModel:
@@ -57,6 +58,13 @@ class Hypothesis(NamedTuple):
     def center(self) -> np.ndarray:
         """The object's centre, in the camera's frame."""
         return self.pose.apply(self.model.center)
+
+    def apart_from(self, other: "Hypothesis") -> float:
+        """The distance to another pose of the object across the line of sight, in diameters."""
+        centers = np.array([self.center, other.center])
+        distances = np.linalg.norm(centers, axis=1)
+        rays = centers / distances[:, None]
+        return float(np.linalg.norm(rays[0] - rays[1]) * distances.min() / self.model.diameter)
 
     def fitted_pixels(self, matrix: np.ndarray) -> np.ndarray:
         return project(self.model.keypoints, *self.pose, matrix)

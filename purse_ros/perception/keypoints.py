@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 
-from purse_ros.bundle import READ, Bundle
+from purse_ros.bundle import READ, Bundle, numbered
 from purse_ros.conformal.scores import Ellipses
 from purse_ros.networks.crops import Pyramid, to_frame
 from purse_ros.networks.engines.engine import Engine
@@ -54,17 +55,16 @@ class TrainedKeypoints:
 
     def __init__(self, bundle: Bundle, engine: Engine, votes: bool) -> None:
         """Vote fields are fetched only with `votes`, since they are most of what a GPU would send back."""
-        self._objects, self._settings, self._engine, self._votes = (
-            bundle.objects,
-            bundle.settings,
-            engine,
-            votes,
-        )
+        self._bundle, self._settings, self._engine, self._votes = bundle, bundle.settings, engine, votes
 
     def __call__(self, image: Pyramid, crops: Sequence[CropProposal]) -> list[KeypointPrediction]:
+        runs = groupby(crops, lambda crop: crop.model.network)
+        return [each for network, own in runs for each in self._read(image, list(own), network)]
+
+    def _read(self, image: Pyramid, crops: list[CropProposal], network: int) -> list[KeypointPrediction]:
         pixels = image.crops([crop.warp for crop in crops], self._settings.network.crop_size)
-        indices = [self._objects.index(crop.model) for crop in crops]
-        rows, *fields = self._engine.run(READ, pixels, indices, outputs=1 + self._votes)
+        indices = [self._bundle.slot(crop.model) for crop in crops]
+        rows, *fields = self._engine.run(numbered(READ, network), pixels, indices, outputs=1 + self._votes)
         return [
             KeypointPrediction(
                 crop.model,
@@ -78,4 +78,6 @@ class TrainedKeypoints:
         ]
 
     def warm_up(self, image: Pyramid) -> None:
-        self._engine.warm_up(READ, image.crops([np.eye(3)], self._settings.network.crop_size), [0])
+        blank = image.crops([np.eye(3)], self._settings.network.crop_size)
+        for network in {model.network for model in self._bundle.objects}:
+            self._engine.warm_up(numbered(READ, network), blank, [0])

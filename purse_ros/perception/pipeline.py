@@ -4,7 +4,7 @@ The node, calibration, evaluation and labelling all run this one path. Nothing i
 draw, and every number in it comes from the bundle's settings.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
@@ -17,12 +17,13 @@ from purse_ros.geometry.icp import warm_up_icp
 from purse_ros.networks.crops import Pyramid
 from purse_ros.networks.engines.engine import open_engine, precisions
 from purse_ros.objects.model import ObjectModel
+from purse_ros.perception.contests import Contests, matched
 from purse_ros.perception.depth import checked_by_depth
 from purse_ros.perception.exposure import brightened
 from purse_ros.perception.given_poses import blended, unchecked
 from purse_ros.perception.hypothesis import DepthOutcome, Hypothesis
 from purse_ros.perception.observation import Observation
-from purse_ros.perception.prediction import Prediction, confidence_of, predict
+from purse_ros.perception.prediction import Prediction, predict
 from purse_ros.perception.proposals import Proposals, open_proposer
 from purse_ros.perception.refinement import Refiner
 from purse_ros.support.threads import background_map, thread_count
@@ -79,7 +80,7 @@ class Pipeline:
         self, proposals: Proposals, image: Pyramid, observation: Observation, models: Sequence[ObjectModel]
     ) -> list[Prediction]:
         search, refine = self.settings.search, partial(self._refine, image, observation.camera.matrix)
-        settle = partial(self._settle, proposals, refine, observation)
+        settle = partial(self._settle, proposals, image, observation)
 
         # Propose poses: by default from the keypoint heatmaps of the detector's boxes. Check each against the image.
         first = refine(proposals.likely(models))
@@ -117,12 +118,13 @@ class Pipeline:
     def _settle(
         self,
         proposals: Proposals,
-        refine: Callable[[list[Hypothesis]], list[Hypothesis]],
+        image: Pyramid,
         observation: Observation,
         proposed: list[Hypothesis],
         kept: list[Hypothesis],
     ) -> list[Hypothesis]:
         """The final pose of each instance that is sure enough to publish, and is not among those `kept` already."""
+        refine = partial(self._refine, image, observation.camera.matrix)
         first = self._select(proposed, kept, rough=True)
 
         # Where there is doubt, propose again from a crop that is framed on that pose. The pose is rounded
@@ -135,9 +137,15 @@ class Pipeline:
         # Refine the better of the two once more.
         final = refine(self._select(first + second, kept, rough=True))
 
-        # Depth, where there is some, refines each pose further or rejects it.
-        checked = (self._with_depth(each, observation) for each in final)
-        return self._select(list(filter(None, checked)), kept, rough=False)
+        # Where the matcher still doubts what the keypoint network is sure of, try all orientations.
+        contests = Contests(
+            self.settings, partial(self.refiner, image, matrix=observation.camera.matrix), observation
+        )
+        rivals = contests.among(final, proposed, kept)
+
+        # Depth, where there is some, refines each pose further or rejects it. An instance needs a clear winner.
+        checked = ([self._with_depth(each, observation) for each in own] for own in rivals)
+        return self._select(list(filter(None, map(contests.winner, checked))), kept, rough=False)
 
     def _with_depth(self, hypothesis: Hypothesis, observation: Observation) -> Hypothesis | None:
         if not self.depth_objects:
@@ -152,15 +160,12 @@ class Pipeline:
         """In each round, the matcher compares a drawing of the mesh with the image, and improves the pose."""
         refined: list[Hypothesis] = []
         for _ in range(self.settings.refinement.rounds):
-            matches, refined = (
-                self.refiner(image, [(each.model, each.pose) for each in hypotheses], matrix),
-                [],
-            )
-            for hypothesis, match in zip(hypotheses, matches, strict=True):
-                if match:
-                    moved = hypothesis._replace(fit=match.fit)
-                    confidence = confidence_of(moved, match.presence, matrix, self.settings.confidence)
-                    refined.append(moved._replace(confidence=confidence))
+            matches = self.refiner(image, [(each.model, each.pose) for each in hypotheses], matrix)
+            refined = [
+                matched(hypothesis, match, matrix, self.settings.confidence)
+                for hypothesis, match in zip(hypotheses, matches, strict=True)
+                if match
+            ]
             hypotheses = [each for each in refined if each.confidence > self.settings.search.hopeless]
         return refined
 
@@ -173,7 +178,7 @@ class Pipeline:
             else:
                 needed = self.settings.network.min_confidence * (search.rough_share if rough else 1)
             if each.confidence >= needed and all(
-                _apart(each, rival) >= search.same_instance for rival in rivals
+                each.apart_from(rival) >= search.same_instance for rival in rivals
             ):
                 new.append(each)
         return new
@@ -198,12 +203,3 @@ class Pipeline:
 def _poses_by_object(hypotheses: list[Hypothesis], of: list[Hypothesis]) -> dict[ObjectModel, list[Pose]]:
     """The poses of the `hypotheses`, for each object that has one among `of`."""
     return {one.model: [each.pose for each in hypotheses if each.model is one.model] for one in of}
-
-
-def _apart(first: Hypothesis, second: Hypothesis) -> float:
-    """The distance between two poses of one object across the line of sight, in diameters."""
-    one, other = first.center, second.center
-    distances = np.linalg.norm([one, other], axis=1)
-    return float(
-        np.linalg.norm(one / distances[0] - other / distances[1]) * distances.min() / first.model.diameter
-    )

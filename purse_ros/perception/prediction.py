@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from purse_ros.conformal.drift import FeatureLimits, feature_key
 from purse_ros.conformal.promise import Promise
@@ -18,7 +18,7 @@ from purse_ros.perception.keypoints import KeypointPrediction
 from purse_ros.perception.observation import Observation
 from purse_ros.perception.pose_score import pose_regions
 from purse_ros.perception.stereo import seen_from_origin
-from purse_ros.settings import ConfidenceSettings, Settings
+from purse_ros.settings import Settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,17 +55,6 @@ class Prediction:
         if self.depth.contradicts:
             return self.depth.fault
         return limits.void_reason(self.features) if limits else ""
-
-
-def confidence_of(
-    hypothesis: Hypothesis, match_presence: float, matrix: np.ndarray, settings: ConfidenceSettings
-) -> float:
-    odds = settings.bias + settings.keypoint_presence * hypothesis.keypoints.presence
-    odds += settings.match_presence * match_presence
-    if settings.log_reprojection_gap:
-        gap = max(hypothesis.reprojection_gap(matrix), settings.least_reprojection_gap)
-        odds += settings.log_reprojection_gap * np.log(gap)
-    return float(expit(odds))
 
 
 def predict(

@@ -6,6 +6,7 @@ inputs, so that a difference names its cause, and is not amplified by the stages
 
 import base64
 from collections import defaultdict
+from itertools import groupby
 from typing import Any
 
 import cv2
@@ -39,12 +40,17 @@ _TOLERANCES = {
 
 
 def make_probe(pipeline: Pipeline) -> list[dict[str, Any]]:
-    probe = []
     models = [
         each
         for each in pipeline.bundle.objects
         if each.name in pipeline.depth_objects or not pipeline.depth_objects
     ]
+    groups = groupby(models, lambda model: model.network)
+    return [entry for _, own in groups for entry in _entries(pipeline, list(own))]
+
+
+def _entries(pipeline: Pipeline, models: list[ObjectModel]) -> list[dict[str, Any]]:
+    probe = []
     for number in range(_PICTURES):
         model = models[number * len(models) // _PICTURES]
         rotation = Rotation.from_euler("zx", [40 + 85 * number, 130], degrees=True).as_matrix()

@@ -118,7 +118,7 @@ class _KeypointProposals:
             "keypoint peaks": predicted.decoded[:, :2],
             "keypoint spreads": np.log(predicted.decoded[:, [2, 5, 6]]),
         }
-        for cells in self._crops.maps[:1]:
+        for cells in self._crops.maps(model)[:1]:
             rows, columns = (np.linspace(0.4 * size, 0.6 * size, 4).astype(int) for size in cells.shape[1:])
             outputs["detector boxes"] = cells[:3, rows[:, None], columns]
         return outputs

@@ -80,7 +80,7 @@ class Refiner:
         )
         facing, finish = (
             (Pose(turn.T, np.zeros(3)) @ pose).as_matrix(),
-            PLAIN if model.mesh.has_colors else None,
+            PLAIN if model.has_known_colors else None,
         )
         template = draw_template(
             model.mesh, facing, intrinsics, settings.template_size, finish, self._shows_backs[model]

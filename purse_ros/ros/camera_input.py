@@ -25,7 +25,8 @@ class Capture(NamedTuple):
     arrival: float  # seconds, on the node's clock
     received: float  # the same moment, on the monotonic clock
     repeated: bool  # Its very pixels came lately under another stamp.
-    poses: Any = None  # the other estimator's message
+    poses: tuple[Any, ...] = ()  # the other estimator's messages with this stamp
+    stamp_fault: str = ""  # why that stamp cannot be relied on
 
 
 class CameraInput:
@@ -37,7 +38,7 @@ class CameraInput:
         self._newest: tuple[Image | CompressedImage, float, float, bool] | None = None
         self._repeats = Repeats()
         self._infos: deque[CameraInfo] = deque(maxlen=64)
-        self._closed = self._synchronised = False
+        self._closed, self._synchronised = False, True
         self.received = self.skipped = 0
         self._first_heard = self._last_heard = time.monotonic()
         self.images = MatchedSubscription(node, (Image, CompressedImage), "image", self._on_image)

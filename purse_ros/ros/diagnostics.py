@@ -9,7 +9,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from std_msgs.msg import Header
 
 from purse_ros.conformal.online import MAX_GROWTH
-from purse_ros.conformal.scores import RADIUS
+from purse_ros.conformal.scores import RADIUS, RADIUS_ONLY
 from purse_ros.ros.depth_input import DepthInput
 from purse_ros.ros.label_input import LabelInput
 from purse_ros.ros.lifecycle import ManagedNode
@@ -99,6 +99,10 @@ class Health:
         }
         if fault := source.source_silence(_RECENT_SECONDS) or self._recent_error("poses"):
             return ERROR, fault, values
+        if source.class_fault:
+            return WARN, f"no pose was of the bundle's objects: {source.class_fault}", values
+        if self._monitor.estimator.calibration.default_score == RADIUS:
+            return WARN, RADIUS_ONLY, values
         if source.unpaired and self._monitor.estimator.rule.score != RADIUS:
             return WARN, f"every pose gets one radius, as {source.unpaired}", values
         return OK, "no fault", values

@@ -33,8 +33,17 @@ class Freshness:
             return "use_sim_time is set and /clock is silent, so no frame's age is known. Publish /clock, or unset it"
         if result.repeated and not self._simulated:
             return "the camera is frozen: it sent the same picture under a new stamp. Restart its driver"
+        if not stamp and result.pose_messages:
+            return "the poses' stamp is zero. Have their source copy its image's into the message's header"
         if not stamp:
             return "the image's stamp is zero, so its age is not known. Have the camera's driver set header.stamp"
+        if result.stamp_fault:
+            return result.stamp_fault
+        if result.pose_messages and (delay := result.arrival - stamp) > limit:
+            return (
+                f"the poses came {delay:.1f} s after their stamp, and max_age is {limit:g} s. "
+                "Raise it for a slow source, or synchronise the clocks"
+            )
         if abs(delay := result.arrival - stamp) > limit:
             when = f"{abs(delay):.1f} s {'before' if delay > 0 else 'after'} it arrived"
             return f"the image is stamped {when}, and max_age is {limit:g} s. {_CLOCKS}"

@@ -33,6 +33,8 @@ class Result:
     ambiguous: bool = False  # Another picture had the same stamp.
     fused: list[Estimate] = field(default_factory=list)  # in the fixed frame
     unfused: str = ""  # why the frame has no fused sets
+    pose_messages: int = 0  # from another estimator. A frame with more replaces one of the same stamp.
+    stamp_fault: str = ""
 
 
 def _picture(result: Result) -> tuple[str, list[float]]:
@@ -71,7 +73,7 @@ class History:
             stamp = nanoseconds(result.header.stamp)
             if self._results and stamp < self.latest_stamp:
                 self._forget()  # A recording has looped.
-            elif self._results and stamp == self.latest_stamp:
+            elif self._results and stamp == self.latest_stamp and not result.pose_messages > 1:
                 last = self._results[-1]
                 ambiguous = last.ambiguous or _picture(last) != _picture(result)
                 result = replace(result, labelled=last.labelled, ambiguous=ambiguous)

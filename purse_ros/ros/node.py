@@ -10,6 +10,7 @@ from rclpy.clock import JumpThreshold
 from rclpy.duration import Duration
 from std_srvs.srv import Trigger
 
+from purse_ros.conformal.scores import RADIUS, RADIUS_ONLY
 from purse_ros.datasets.given_poses import Origin
 from purse_ros.ros.camera_input import CameraInput
 from purse_ros.ros.collision_objects import HAS_MOVEIT_MSGS, CollisionObjects
@@ -80,6 +81,10 @@ class PurseNode(ManagedNode):
             key = estimator.bundle.fingerprint, *estimator.calibration.frames
             alarm.cause = self._rung.get(key, "")
             undo.callback(self._keep_alarm, key)
+        if estimator.waiting:
+            log.warning(
+                f"Not looking for {', '.join(estimator.waiting)}. Run `purse calibrate` on frames of them."
+            )
         if not HAS_TF:
             log.warning(
                 "tf2_ros is not installed: no TF is published, and queries must be in the image's frame."
@@ -159,6 +164,8 @@ class PurseNode(ManagedNode):
         if origin.file:
             raise ValueError("the parameter `poses` takes a topic or tf:FRAME, and not a file.")
         origin = replace(origin, topic=origin.topic and self.resolve_topic_name(origin.topic))
+        if estimator.calibration.default_score == RADIUS:
+            self.get_logger().warning(RADIUS_ONLY)
         estimator.source = self._settings["source_name"] or origin.name
         return origin
 

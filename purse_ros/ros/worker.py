@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NoReturn
 import numpy as np
 from rclpy.node import Node
 
+from purse_ros.conformal.scores import RADIUS
 from purse_ros.frames import NO_PICTURE, decode_camera, decode_image
 from purse_ros.geometry import Camera, Pose
 from purse_ros.perception.observation import Observation
@@ -148,6 +149,10 @@ class Worker:
     def _given_poses(self, source: PoseInput, capture: Capture) -> dict[str, Pose] | None:
         estimator = self._monitor.estimator
         with self._stage("poses"):
+            if source.unpaired and estimator.rule.score != RADIUS:
+                self._node.get_logger().warning(
+                    f"Every pose gets one radius, as {source.unpaired}.", throttle_duration_sec=60.0
+                )
             try:
                 return checked_given_poses(
                     estimator.bundle, estimator.calibration.source, source.poses(capture)
@@ -182,7 +187,14 @@ class Worker:
                 estimates = monitor.finish(pending, tracked.ids)
                 self._sets, result = (
                     len(estimates),
-                    Result(header, capture.arrival, estimates, capture.repeated),
+                    Result(
+                        header,
+                        capture.arrival,
+                        estimates,
+                        capture.repeated,
+                        pose_messages=len(capture.poses),
+                        stamp_fault=capture.stamp_fault,
+                    ),
                 )
                 self.stale = self._freshness.fault(result)
                 result = self.instances.fuse(result, tracked, pending, self.stale)

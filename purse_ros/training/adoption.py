@@ -7,14 +7,15 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from purse_ros.bundle import (
+    BASE,
     DEMO_BUNDLE,
     DETECT,
-    INT8_FILES,
     MATCH,
     MATCHER,
     WEIGHTS,
     Bundle,
     OnnxSettings,
+    int8_file,
     onnx_file,
 )
 from purse_ros.objects.model import ObjectModel
@@ -24,14 +25,20 @@ from purse_ros.settings import (
     EXTERNAL_SETTINGS,
     ExposureSettings,
     NetworkSettings,
+    OrientationSettings,
+    SearchSettings,
     Settings,
 )
 
 
 def adopt_external(models: tuple[ObjectModel, ...]) -> Bundle:
     """With the packaged matcher, which serves any mesh."""
-    packaged = Bundle.load(DEMO_BUNDLE).networks
-    return Bundle(models, EXTERNAL_SETTINGS, {name: packaged[name] for name in (MATCHER, INT8_FILES[MATCH])})
+    # The source may tell near-symmetric poses apart by what the mesh lacks, such as a tag.
+    plain = (
+        replace(each, near_symmetries=each.near_symmetries[:0], near_symmetry_options=()) for each in models
+    )
+    matcher = {name: (BASE / name).read_bytes() for name in (MATCHER, int8_file(MATCH))}
+    return Bundle(tuple(plain), EXTERNAL_SETTINGS, matcher)
 
 
 def adopt(
@@ -41,17 +48,17 @@ def adopt(
     padding: float,
     detector: Path | None,
 ) -> Bundle:
-    """The matcher is the detector's, or the packaged one."""
+    """The matcher is the detector's, or the demo's, for which `ADOPTED_CONFIDENCE` was chosen."""
     if len(paths) != len(models):
         raise ValueError(f"{len(models)} meshes need as many --onnx networks, not {len(paths)}.")
     source = Bundle.load(detector or DEMO_BUNDLE)
     names, known = ([model.name for model in each] for each in (models, source.objects))
-    if detector and (names != known or not source.has_detector):
+    if detector and (names != known or not source.has_detector or source.objects[-1].network):
         raise ValueError(
             f"{detector} finds {known if source.has_detector else 'nothing'}, and the meshes are {names}. "
-            "Give a bundle that was trained on the same objects, with the same names in the same order."
+            "Give a bundle that was trained at once on the same objects, with the same names in the same order."
         )
-    kept = [MATCHER, INT8_FILES[MATCH], *([WEIGHTS, INT8_FILES[DETECT]] if detector else [])]
+    kept = [MATCHER, int8_file(MATCH), *([WEIGHTS, int8_file(DETECT)] if detector else [])]
     networks = {name: data for name, data in source.networks.items() if name in kept}
     for index, (model, path) in enumerate(zip(models, paths, strict=True)):
         try:
@@ -66,5 +73,7 @@ def adopt(
         replace(source.settings.network, crop_padding=padding, min_confidence=NetworkSettings.min_confidence),
         ExposureSettings(least_peak=0.0),  # The network gets the pixels that it was trained on.
         confidence=ADOPTED_CONFIDENCE,
+        search=SearchSettings(hopeless=0.01),
+        orientation=OrientationSettings(most_searches=0),  # The search needs a presence output.
     )
     return Bundle(models, settings, networks, source.trained_frames, feeding)

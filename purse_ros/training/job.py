@@ -29,13 +29,15 @@ class TrainingJob:
     real: Path | None = None  # a BOP split to fine-tune on
     trained_frames: tuple[str, ...] = ()  # the digests of its frames, and of those that the first weights saw
     detector_steps: int = 0  # With any, the detector is made anew from the keypoint network.
+    occlusion: float = 0.15  # the share of the scenes with clutter right in front of the object
+    extends: bool = False  # Its objects are added to a bundle, of which the run keeps a copy.
 
     def stage(self) -> Stage:
         photos = read_photos(self.backgrounds) if self.backgrounds else []
         pictures = photos + paintings(len(photos) // 5 if photos else 100, np.random.default_rng(self.seed))
         count = len(self.models)
-        up_axes = tuple(model.up_axis for model in self.models)
-        return Stage(self.meshes[:count], self.meshes[count:], pictures, self.upright, up_axes)
+        resting, materials = [each.resting for each in self.models], [each.material for each in self.models]
+        return Stage(self.meshes[:count], self.meshes[count:], pictures, self.upright, resting, materials)
 
     def real_frames(self) -> RealFrames | None:
         return RealFrames(BopFolder(self.real), self.models, self.meshes) if self.real else None
@@ -51,6 +53,8 @@ class TrainingJob:
             "steps": self.steps,
             "detector_steps": self.detector_steps,
             "matcher_steps": self.matcher_steps,
+            "occlusion": self.occlusion,
+            "extends": self.extends,
             "seed": self.seed,
             "network": asdict(self.settings),
         }
@@ -73,5 +77,7 @@ class TrainingJob:
                 NetworkSettings(**job["network"]),
                 job["real"] and Path(job["real"]),
                 tuple(job["trained_frames"]),
-                job.get("detector_steps", 0),  # Older runs store neither of these.
+                job.get("detector_steps", 0),  # Older runs store none of these.
+                job.get("occlusion", 0.0),
+                job.get("extends", False),
             )

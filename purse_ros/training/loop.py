@@ -16,7 +16,7 @@ import torch
 from torch.utils.data import Dataset
 from tqdm import tqdm
 
-from purse_ros.bundle import DEMO_BUNDLE, MANIFEST, MATCHER, WEIGHTS, Bundle
+from purse_ros.bundle import BASE, MANIFEST, MATCHER, WEIGHTS, Bundle
 from purse_ros.networks.keypoints import PoseNetwork, Widths
 from purse_ros.networks.layers import Network
 from purse_ros.networks.matcher import Matcher
@@ -32,7 +32,6 @@ from purse_ros.training.pairs import Pairs
 from purse_ros.training.quantization import int8_graphs
 from purse_ros.training.samples import Batches, Crop, Tile, Tiles
 
-PRETRAINED = "timm/resnet18.a1_in1k"
 _PUPIL = "detector.safetensors"  # the checkpoint of a detector that is being taught
 _PRUNING_BATCHES = 4
 _SAVE_SECONDS = 60
@@ -41,7 +40,7 @@ _DECAY_SHARE = 0.9
 
 
 def start(job: TrainingJob, folder: Path, initial: Path | None) -> None:
-    """Store the job with its first checkpoints: pretrained weights, or those in the bundle `initial` that fit."""
+    """Store the job with its first checkpoints: the packaged weights, or the bundle `initial`'s."""
     job.stage()  # Reads the photographs, so that a bad one stops the run before anything is stored.
     real = job.real_frames()
     seen = set(real.digests if real else ())
@@ -49,32 +48,34 @@ def start(job: TrainingJob, folder: Path, initial: Path | None) -> None:
     if initial is None:
         if not job.steps:
             raise ValueError("with no steps, the bundle would be useless. Give some --steps, or --init.")
-        state = {f"backbone.{name}": value for name, value in _pretrained().items()}
-        packaged = _read(DEMO_BUNDLE / WEIGHTS)[0].items()
-        state |= {
-            name: value for name, value in packaged if name.startswith("detector.") and "head" not in name
-        }
+        state, learnt = _read(BASE / WEIGHTS)[0], []
     else:
         remedy = "Give --init a bundle that `purse train` wrote."
         with reading_json(initial / MANIFEST, remedy) as manifest:
             seen.update(manifest["trained_frames"])
             inherited = NetworkSettings(**manifest["network"])
             least = max(inherited.min_confidence, NetworkSettings.min_confidence)
-            job = replace(job, settings=replace(inherited, min_confidence=least))
-            learnt = [each["keypoints"] for each in manifest["objects"]]
+            if not job.extends:
+                job = replace(job, settings=replace(inherited, min_confidence=least))
+            learnt = [each["keypoints"] for each in manifest["objects"] if not each.get("network")]
+            meshes = [model.keypoints.tolist() for model in job.models]
+            lost = [each["name"] for each in manifest["objects"] if each["keypoints"] not in meshes]
+            if lost and not job.extends:
+                print(f"The new network will not know {', '.join(lost)}. --add-to keeps a bundle's objects.")
             if manifest.get("onnx"):
                 raise ValueError("its heatmaps come from ONNX networks")
-        if not job.steps and learnt != [model.keypoints.tolist() for model in job.models]:
+        if not job.steps and learnt != meshes:
             raise ValueError(
                 f"{initial} was trained on other meshes or keypoints, so with no steps the bundle would be useless. "
                 "Give its meshes in their order, with the same --units and --keypoints, or give some --steps."
             )
         state = _read(initial / WEIGHTS)[0]
     network = PoseNetwork(len(job.models), len(job.models[0].keypoints), Widths.of(state, "detector."))
-    own = network.state_dict()
-    fitting = {name: value for name, value in state.items() if name in own and value.shape == own[name].shape}
-    network.load_state_dict(fitting, strict=False)
-    source = initial if initial and (initial / MATCHER).exists() else DEMO_BUNDLE
+    network.inherit(
+        state,
+        [learnt.index(own) if (own := each.keypoints.tolist()) in learnt else None for each in job.models],
+    )
+    source = initial if initial and (initial / MATCHER).exists() else BASE
     _save(network, 0, folder / WEIGHTS)
     _save(Matcher.from_state(_read(source / MATCHER)[0]), 0, folder / MATCHER)
     replace(job, trained_frames=tuple(sorted(seen))).save(folder)
@@ -89,7 +90,7 @@ def train(job: TrainingJob, folder: Path, device: str, seconds: float = float("i
         raise ValueError(
             f"{job.real} has frames that it lacked when the run began. Remove them, or start a new run."
         )
-    batches = Batches(job.stage(), job.models, job.settings, job.seed, real)
+    batches = Batches(job.stage(), job.models, job.settings, job.seed, real, job.occlusion)
     network = PoseNetwork.from_state(_read(folder / WEIGHTS)[0]).to(device)
     matcher = Matcher.from_state(_read(folder / MATCHER)[0]).to(device)
     if not (
@@ -196,17 +197,3 @@ def _read(path: Path) -> tuple[dict[str, torch.Tensor], int]:
             return safetensors.torch.load(path.read_bytes()), int((file.metadata() or {}).get("step", 0))
     except safetensors.SafetensorError as error:
         raise ValueError(f"{path} is damaged ({error}). Copy it again, or start a new run.") from error
-
-
-def _pretrained() -> dict[str, torch.Tensor]:
-    from huggingface_hub import hf_hub_download  # Only a new run needs it.
-
-    try:
-        state = safetensors.torch.load_file(hf_hub_download(PRETRAINED, "model.safetensors"))
-    except OSError as error:
-        raise ValueError(
-            f"the backbone {PRETRAINED} could not be downloaded ({type(error).__name__}). "
-            "Connect to the network, or start from a bundle with --init demo."
-        ) from error
-    # Dead channels hold denormal numbers, on which a CPU is many times slower.
-    return {name: value * (value.abs() > 1e-12) for name, value in state.items()}

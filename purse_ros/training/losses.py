@@ -8,6 +8,7 @@ from purse_ros.networks.grid import BOX_UNIT, CELL_OFFSET, STRIDE
 from purse_ros.networks.keypoints import CropOutput, FrameOutput, PoseNetwork
 from purse_ros.networks.matcher import REACH, Matcher
 from purse_ros.training.pairs import Pair
+from purse_ros.training.precision import in_mixed_precision
 from purse_ros.training.samples import Crop, Tile
 
 _TARGET_SIGMA = 0.6  # cells
@@ -20,8 +21,8 @@ def batch_losses(network: PoseNetwork, crops: Crop, tiles: Tile) -> dict[str, Te
         for batch in (crops, tiles)
     )
     return {
-        **_crop_losses(network(crop["image"], crop["asked"]), crop),
-        **tile_losses(network.detector(tile["image"]), tile),
+        **_crop_losses(in_mixed_precision(network, crop["image"], crop["asked"]), crop),
+        **tile_losses(in_mixed_precision(network.detector, tile["image"]), tile),
     }
 
 
@@ -78,7 +79,7 @@ def pair_losses(matcher: Matcher, crops: Tensor, pairs: Pair) -> dict[str, Tenso
     templates, shown, flow, visible, has_flow, presence = (
         torch.as_tensor(each, device=device) for each in pairs
     )
-    output = matcher(torch.as_tensor(crops, device=device), templates)
+    output = in_mixed_precision(matcher, torch.as_tensor(crops, device=device), templates)
 
     # A two-dimensional Laplace distribution, which may stretch along an edge.
     (dx, dy), (a, b, c) = (output.flow - flow.clamp(-40, 40)).unbind(1), output.whiteners.unbind(1)
@@ -92,7 +93,7 @@ def pair_losses(matcher: Matcher, crops: Tensor, pairs: Pair) -> dict[str, Tenso
         cells = flow[..., ::level, ::level] / (STRIDE * level)
         across, down = (1 - (cells[:, :, None] - steps[:, None, None]).abs()).clamp(min=0).unbind(1)
         target = (down[:, :, None] * across[:, None]).flatten(1, 2) * visible[:, None, ::level, ::level]
-        peaks.append(-(target * similarities.log_softmax(1)).sum() / target.sum().clamp(min=1))
+        peaks.append(-(target * similarities.float().log_softmax(1)).sum() / target.sum().clamp(min=1))
     return {
         "flow": (likelihood * weights).sum() / weights.sum().clamp(min=1),
         "visible": 1.5 * (seen * shown).sum() / shown.sum().clamp(min=1),

@@ -8,8 +8,8 @@ from purse_ros.geometry import Pose
 from purse_ros.geometry.camera import project
 from purse_ros.objects.mesh import Mesh
 from purse_ros.objects.renderer import Canvas, Lighting
+from purse_ros.objects.resting import standing_rotation
 from purse_ros.support.pictures import PANEL_SIDE, captioned
-from purse_ros.training.up_axes import standing_rotation
 
 # Degrees about the up axis, and above the horizon.
 _VIEWS = {"from above": (-30, 25), "from behind": (150, 25), "from below": (60, -40)}

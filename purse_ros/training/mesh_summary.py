@@ -3,18 +3,18 @@
 import numpy as np
 
 from purse_ros.objects.mesh import Mesh
+from purse_ros.objects.resting import DEFAULT_UP_AXIS
 from purse_ros.objects.symmetry import Symmetry
 from purse_ros.training.mesh_files import MeshFile
 from purse_ros.training.object_model import sample_surface
-from purse_ros.training.up_axes import DEFAULT_UP_AXIS
 
 
-def summarize_mesh(file: MeshFile, declared: Symmetry, undeclared: list[str]) -> dict[str, str]:
+def summarize_mesh(file: MeshFile, declared: Symmetry, undeclared: tuple[str, ...]) -> dict[str, str]:
     """Facts by their headings. `undeclared` has the symmetries that were noticed, as `--symmetry` takes them."""
     mesh, center = file.mesh, file.mesh.bounds.mean(axis=0)
     is_inside = (mesh.bounds[0] <= 0).all() and (mesh.bounds[1] >= 0).all()
     symmetries = [f"{count} poses, from models_info.json"] if (count := len(declared.transforms)) > 1 else []
-    symmetries += [f"looks the same under {' and '.join(undeclared)}"] if undeclared else []
+    symmetries += [f"looks the same, or nearly, under {' and '.join(undeclared)}"] if undeclared else []
     return {
         "Size": f"{' × '.join(_millimetres(np.ptp(mesh.bounds, axis=0)))} mm along x, y and z",
         "Units": file.units,
@@ -31,7 +31,9 @@ def summarize_mesh(file: MeshFile, declared: Symmetry, undeclared: list[str]) ->
 
 def _describe_colors(mesh: Mesh) -> str:
     if np.isnan(mesh.colors).all():
-        return "none, so it is trained in random ones"
+        return (
+            "none, so it is trained in random ones. It is found more often if `purse train` gets its --color"
+        )
     if not mesh.has_colors:
         share = np.average(~np.isnan(mesh.colors[mesh.faces[:, 0], 0]), weights=mesh.face_areas)
         return f"on only {share:.0%} of the surface, so it is trained in random tints"

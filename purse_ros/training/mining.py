@@ -8,6 +8,7 @@ from purse_ros.networks.boxes import elect_boxes
 from purse_ros.networks.crops import Pyramid
 from purse_ros.networks.keypoints import PoseNetwork
 from purse_ros.settings import DetectionSettings
+from purse_ros.training.precision import in_mixed_precision
 from purse_ros.training.samples import Crop, Tile
 
 _PADDING = 1.4
@@ -18,7 +19,9 @@ def mine(network: PoseNetwork, crops: Crop, tiles: Tile, photo: torch.Tensor) ->
     device, size, pixels = network.task.device, crops.image.shape[1], np.asarray(photo)
     shrunk = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     with torch.no_grad():
-        classes, votes = network.eval().detector(torch.as_tensor(shrunk[None], device=device))
+        classes, votes = in_mixed_precision(
+            network.eval().detector, torch.as_tensor(shrunk[None], device=device)
+        )
     network.train()
     found = [
         (support, index, box)

@@ -1,24 +1,25 @@
 """From the files and declarations that a user gives to the objects of a training job."""
 
 import re
-import shlex
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from purse_ros.bundle import MANIFEST
 from purse_ros.objects.mesh import Mesh
 from purse_ros.objects.model import ObjectModel
+from purse_ros.objects.renderer import METAL, PAINTED
+from purse_ros.objects.resting import DEFAULT_UP_AXIS
 from purse_ros.objects.symmetry import Symmetry
 from purse_ros.support.files import reading_json
+from purse_ros.training.finishes import STEEL, parse_colors, parse_materials
 from purse_ros.training.keypoint_files import read_keypoints
 from purse_ros.training.mesh_files import SUFFIXES, MeshFile, read_mesh
 from purse_ros.training.object_model import describe
 from purse_ros.training.package_paths import resolve_package
 from purse_ros.training.symmetries import Shape, from_bop, parse_declarations
-from purse_ros.training.up_axes import DEFAULT_UP_AXIS
 
 MAX_OBJECTS = 64
 TRAINING_DETAIL = 100  # cells along the diagonal: about a pixel of a crop
@@ -51,10 +52,14 @@ def read_objects(
     declared: list[str],
     keypoints: int | list[Path],
     keep_colors: bool = True,
+    colors: Sequence[str] = (),
+    materials: Sequence[str] = (),
+    taken_ids: Sequence[int] = (),
 ) -> Objects:
     """`declared` holds symmetries as NAME=AXIS:ORDER, such as `mug=z:inf`.
 
-    `keypoints` is how many to choose, or a file of them for each mesh.
+    `keypoints` is how many to choose, or a file of them for each mesh. `finishes.py` reads the `colors` and
+    `materials`. Meshes that have no BOP id are numbered on from the `taken_ids`.
     """
     sources = list(mesh_sources(paths, units))
     if not sources:
@@ -69,28 +74,28 @@ def read_objects(
     if len(names) != len(sources) or len(set(names)) != len(names) or not all(names):
         raise ValueError(f"{len(sources)} meshes need as many different names, not {names}. Give --names.")
     turns = parse_declarations(declared, names)
-    ids = [number if source.bop_id is None else source.bop_id for number, source in enumerate(sources, 1)]
-    if len(set(ids)) != len(ids):
+    color_of, material_of = parse_colors(list(colors), names), parse_materials(list(materials), names)
+    numbered = enumerate(sources, max(taken_ids, default=0) + 1)
+    ids = [number if source.bop_id is None else source.bop_id for number, source in numbered]
+    if len({*ids, *taken_ids}) != len(ids) + len(taken_ids):
         raise ValueError(
-            f"the meshes' BOP ids {ids} are not all different. Rename the files obj_000001 and so on."
+            f"the meshes' BOP ids {[*taken_ids, *ids]} are not all different. Rename the files obj_000001 and so on."
         )
     models, meshes, up_axes = [], [], []
     for index, (name, bop_id, source) in enumerate(zip(names, ids, sources, strict=True)):
         file = source.read()
         mesh = file.mesh if keep_colors else Mesh.plain(file.mesh.vertices, file.mesh.faces)
+        material = material_of.get(name, PAINTED)
+        if name in color_of or (material == METAL and not mesh.has_colors):
+            mesh = Mesh.plain(mesh.vertices, mesh.faces, color_of.get(name, STEEL))
         shape = Shape(name, mesh)
         symmetry = shape.declared(turns[name]) if turns[name] else source.symmetry or Symmetry()
-        if missing := shape.undeclared(symmetry):
-            options = " ".join(f"--symmetry {shlex.quote(text)}" for text in missing)
-            print(
-                f"{name} looks the same when turned, in a way that is not declared. No camera can tell those "
-                f"poses apart, so its sets will span them all. Start again with: {options}",
-                file=sys.stderr,
-            )
+        options, near = shape.nearly_symmetric(turns[name], symmetry)
         points = (
             keypoints if isinstance(keypoints, int) else read_keypoints(keypoints[index], file.units, mesh)
         )
-        models.append(describe(name, bop_id, mesh, symmetry, points))
+        model = describe(name, bop_id, mesh, symmetry, points)
+        models.append(replace(model, material=material, near_symmetries=near, near_symmetry_options=options))
         meshes.append(mesh.simplified(TRAINING_DETAIL))
         up_axes.append(file.up_axis or DEFAULT_UP_AXIS)
     return Objects(tuple(models), meshes, tuple(up_axes))

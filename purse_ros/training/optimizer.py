@@ -7,10 +7,13 @@ which most CPUs emulate slowly.
 import torch
 from torch import Tensor, nn
 
+from purse_ros.training.precision import mixed_precision
+
 _KERNEL_RATE = 0.012  # a step's length, as a share of the kernel's
 _BACKBONE_SHARE = 0.5
 _ADAM_RATE = 5e-3
 _MOMENTUM = 0.9
+_WHITENER_STEPS = 4  # Momentum turns slowly, so one whitener serves for this many.
 
 
 class Optimizer:
@@ -26,25 +29,32 @@ class Optimizer:
             else:
                 others.append(parameter)
         self._adam = torch.optim.Adam(others, _ADAM_RATE, betas=(0.9, 0.99), fused=True)
+        self._whiteners: dict[int, Tensor] = {}
+        self._steps = 0
 
     @torch.no_grad()
     def step(self, pace: float) -> None:
         """Apply the gradients, at `pace` times the full learning rates."""
         self._adam.param_groups[0]["lr"] = _ADAM_RATE * pace
         self._adam.step()
-        for kernel, momentum, rate in self._kernels:
+        for index, (kernel, momentum, rate) in enumerate(self._kernels):
             assert kernel.grad is not None
             momentum.lerp_(kernel.grad, 1 - _MOMENTUM)
             nesterov = kernel.grad.lerp(momentum, _MOMENTUM).permute(0, 2, 3, 1)
-            direction = _whiten(nesterov.flatten(1)).view(nesterov.shape).permute(0, 3, 1, 2)
+            if self._steps % _WHITENER_STEPS == 0:
+                self._whiteners[index] = _whitener(nesterov.flatten(1))
+            with mixed_precision():
+                whitened = self._whiteners[index] @ nesterov.flatten(1)
+            direction = whitened.float().view(nesterov.shape).permute(0, 3, 1, 2)
             # Batch normalisation follows each kernel, so its length is free, and is held fixed.
             length = kernel.norm()
             kernel.sub_(direction * (rate * pace * length / direction.norm().clamp(min=1e-12)))
             kernel.mul_(length / kernel.norm())
+        self._steps += 1
 
 
-def _whiten(matrix: Tensor) -> Tensor:
-    """(M Mᵀ)^-½ M, damped: the same singular vectors, with the singular values evened out."""
+def _whitener(matrix: Tensor) -> Tensor:
+    """(M Mᵀ)^-½, damped. Times M, it evens out the singular values and keeps their vectors."""
     values, vectors = torch.linalg.eigh(matrix @ matrix.T)
-    scales = (values.clamp(min=0) + 1e-5 * values[-1] + 1e-30).rsqrt()
-    return (vectors * scales) @ vectors.T @ matrix
+    scales = (values.clamp(min=0) + 1e-3 * values[-1] + 1e-30).rsqrt()
+    return (vectors * scales) @ vectors.T

@@ -1,5 +1,6 @@
 """What the matcher learns from: crops, each with templates of its object at wrong poses."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
@@ -7,17 +8,23 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from torch.utils.data import Dataset
 
+from purse_ros.geometry import Pose
 from purse_ros.networks.grid import STRIDE
 from purse_ros.networks.template import draw_template
 from purse_ros.objects.mesh import Mesh
+from purse_ros.objects.model import ObjectModel
 from purse_ros.objects.renderer import Canvas, Finish
+from purse_ros.objects.resting import random_attitude
 from purse_ros.settings import RefinementSettings
 from purse_ros.training.samples import Batches
-from purse_ros.training.scenes import CLUTTER, Item, random_attitude
+from purse_ros.training.scenes import CLUTTER, Item
 
 CROPS, TEMPLATES = 12, 2  # in a batch, and for each crop
 _CLUTTER_SHARE = 0.2  # of the subjects, so that the matcher stays good for any mesh
 _FARTHEST = 24.0  # pixels; a point that is farther from its template counts as not seen
+_CLOSE, _FAR = 0.45, 0.8  # radians of error, between which a pose goes from right to wrong
+# The hardest wrong poses have about the right outline: the object turned by quarters about its own axes.
+_FLIP_SHARE, _FLIPS = 0.2, Rotation.create_group("O").as_matrix()
 
 
 class Pair(NamedTuple):
@@ -43,9 +50,20 @@ class Pairs(Dataset):
             if not present:
                 item = _in_place_of(item, stage.objects[index], index, rng)
             crops.append(image)
-            pairs.append([_pair(item, canvas, visible, present, rng) for _ in range(TEMPLATES)])
+            model = self._batches.models[index] if present and index != CLUTTER else None
+            flips = [_flipped(item, model, rng) if model else None for _ in range(TEMPLATES)]
+            pairs.append([_pair(flip or item, canvas, visible, present and not flip, rng) for flip in flips])
         ordered = [pair for column in zip(*pairs, strict=True) for pair in column]
         return np.stack(crops), Pair._make(np.stack(field) for field in zip(*ordered, strict=True))
+
+
+def _flipped(item: Item, model: ObjectModel, rng: np.random.Generator) -> Item | None:
+    """Sometimes, the item turned so that it looks different."""
+    flip, center = _FLIPS[rng.integers(len(_FLIPS))], item.mesh.bounds.mean(axis=0)
+    alike = np.concatenate([model.symmetry.transforms, model.near_symmetries])[:, :3, :3]
+    if rng.random() > _FLIP_SHARE or (alike * flip).sum((1, 2)).max() > 1 + 2 * np.cos(_FAR):
+        return None
+    return replace(item, pose=item.pose @ Pose(flip, center - flip @ center).as_matrix())
 
 
 def _in_place_of(item: Item, mesh: Mesh, index: int, rng: np.random.Generator) -> Item:
@@ -64,7 +82,7 @@ def _pair(item: Item, canvas: Canvas, visible: np.ndarray, present: bool, rng: n
     center = item.pose[:3] @ np.append(item.mesh.bounds.mean(axis=0), 1)
     pitch = center[2] / matrix[0, 0]
     scale = np.exp(rng.uniform(np.log(0.2), np.log(1.4)))
-    turn = rng.normal(0, scale * np.array([0.24, 0.24, 0.13])) * (1 if rng.random() < 0.94 else 5 / scale)
+    turn = rng.normal(0, scale * np.array([0.24, 0.24, 0.13])) * (1 if rng.random() < 0.9 else 5 / scale)
     error = np.eye(4)
     error[:3, :3] = Rotation.from_rotvec(turn).as_matrix()
     shift = np.append(rng.normal(0, 4 * pitch * scale, 2), center[2] * rng.normal(0, 0.07 * scale))
@@ -74,7 +92,7 @@ def _pair(item: Item, canvas: Canvas, visible: np.ndarray, present: bool, rng: n
     gain, offset = np.exp(rng.normal(0, 0.1) + rng.normal(0, 0.04, 3)), rng.normal(0, 0.02, 3)
     if item.index == CLUTTER:
         gain, offset = gain * item.finish.gain, offset + item.finish.offset
-    known = (item.index == CLUTTER or item.mesh.has_colors) and rng.random() < 0.9
+    known = (item.index == CLUTTER or item.mesh.has_colors) and not item.finish.mirror and rng.random() < 0.9
     mesh = item.mesh.medium if rng.random() < 0.6 else item.mesh.coarse
     drawn = draw_template(
         mesh, error @ item.pose, matrix, size, Finish(gain, offset, 0, 1) if known else None
@@ -90,5 +108,5 @@ def _pair(item: Item, canvas: Canvas, visible: np.ndarray, present: bool, rng: n
     in_front = cv2.remap(nearness, pixels, None, cv2.INTER_NEAREST) * (points[..., 2] - 12 * pitch)
     lengths = np.hypot(*flow)
     seen = drawn.shown & (in_front > 0) & (in_front < 1) & (lengths < _FARTHEST)
-    close = present and np.linalg.norm(turn) < 0.8
+    close = present * np.interp(np.linalg.norm(turn), (_CLOSE, _FAR), (1, 0))
     return Pair(drawn.image, drawn.shown, flow.astype(np.float32), seen, present, float(close))

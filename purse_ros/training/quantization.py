@@ -19,7 +19,7 @@ from onnxruntime.quantization import (
 )
 from torch import nn
 
-from purse_ros.bundle import DETECT, INT8_FILES, MATCH, READ
+from purse_ros.bundle import DETECT, MATCH, READ, int8_file
 from purse_ros.networks.graphs import load_graphs
 from purse_ros.training.pairs import Pairs
 from purse_ros.training.rounding import round_kernels
@@ -41,7 +41,7 @@ def int8_graphs(networks: dict[str, bytes], batches: Batches) -> dict[str, bytes
         samples[READ] += zip(crops.image, np.asarray(crops.asked), strict=True)
         samples[MATCH] += zip([*pictures, *pictures], pairs.template, strict=True)
     passes = load_graphs(networks)
-    return {INT8_FILES[name]: _quantized(name, module, samples[name]) for name, module in passes.items()}
+    return {int8_file(name): _quantized(name, module, samples[name]) for name, module in passes.items()}
 
 
 class _Feeds(CalibrationDataReader):

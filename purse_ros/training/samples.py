@@ -53,9 +53,11 @@ class Batches(Dataset):
         settings: NetworkSettings,
         seed: int,
         real: RealFrames | None = None,
+        occlusion: float = 0.0,
     ) -> None:
-        self.stage, self._models, self._settings, self.seed = stage, models, settings, seed
-        self._real = real
+        """`occlusion` is the share of the scenes that get clutter right in front of their subject."""
+        self.stage, self.models, self._settings, self.seed = stage, models, settings, seed
+        self._real, self._occlusion = real, occlusion
         self._copies = max(len(model.symmetry.discrete) for model in models)
         side = settings.crop_size // STRIDE
         self._cells = np.column_stack([cell_pixels(side, side), np.ones(side**2)]).reshape(side, side, 3)
@@ -63,7 +65,7 @@ class Batches(Dataset):
     def __getitem__(self, step: int) -> tuple[Crop, Tile, np.ndarray]:
         """Crops, tiles, and a picture with none of the objects."""
         rng = np.random.default_rng([self.seed, step])
-        crops = [self._crop(int(rng.integers(len(self._models))), i % 4 > 0, rng) for i in range(CROPS)]
+        crops = [self._crop(int(rng.integers(len(self.models))), i % 4 > 0, rng) for i in range(CROPS)]
         return Crop._make(_stacked(crops)), *self.tiles(rng)
 
     def tiles(self, rng: np.random.Generator) -> tuple[Tile, np.ndarray]:
@@ -76,16 +78,19 @@ class Batches(Dataset):
     def framed(self, size: int, padding: float) -> "Batches":
         """The same scenes in other crops."""
         settings = replace(self._settings, crop_size=size, crop_padding=padding)
-        return Batches(self.stage, self._models, settings, self.seed, self._real)
+        return Batches(self.stage, self.models, settings, self.seed, self._real, self._occlusion)
 
     def _neighbours(self, count: int, object_share: float, rng: np.random.Generator) -> list[int]:
-        objects = rng.integers(len(self._models), size=count)
+        objects = rng.integers(len(self.models), size=count)
         return np.where(rng.random(count) < object_share, objects, CLUTTER).tolist()
 
     def _real_scene(self, index: int, rng: np.random.Generator) -> Scene | None:
         if self._real is None or index == CLUTTER or rng.random() > _REAL_SHARE:
             return None
         return self._real.scene(index, rng)
+
+    def _sometimes_occluded(self, scene: Scene, rng: np.random.Generator) -> Scene:
+        return self.stage.occluded(scene, rng) if rng.random() < self._occlusion else scene
 
     def _radiance(self, scene: Scene, canvas: Canvas, scale: float, rng: np.random.Generator) -> np.ndarray:
         if scene.photo is None:
@@ -101,12 +106,12 @@ class Batches(Dataset):
     ) -> tuple[np.ndarray, list[Item], Canvas, np.ndarray]:
         """A crop of the object, or of something like it; the items, the subject first; and where it shows."""
         size = self._settings.crop_size
-        neighbours = self._neighbours(int(rng.integers(1, 7)), min(0.4, 0.1 * len(self._models)), rng)
+        neighbours = self._neighbours(int(rng.integers(1, 7)), min(0.4, 0.1 * len(self.models)), rng)
         distance = np.exp(rng.uniform(np.log(1.8), np.log(12)))
         subject = index if shown else CLUTTER
         mimic = index if index != CLUTTER and rng.random() < (0.1 if shown else 0.85) else None
-        scene = self._real_scene(subject, rng) or self.stage.arrange(
-            subject, neighbours, distance, 0.5, rng, mimic
+        scene = self._real_scene(subject, rng) or self._sometimes_occluded(
+            self.stage.arrange(subject, neighbours, distance, 0.5, rng, mimic), rng
         )
         first, *others = scene.items
 
@@ -149,8 +154,8 @@ class Batches(Dataset):
         canvas: Canvas,
         visible: np.ndarray,
     ) -> Crop:
-        (first, *others), model, matrix = items, self._models[index], canvas.camera_matrix
-        presence = np.zeros(len(self._models), np.float32)
+        (first, *others), model, matrix = items, self.models[index], canvas.camera_matrix
+        presence = np.zeros(len(self.models), np.float32)
         for item in others:
             if item.index != CLUTTER:
                 u, v, extent = _square(item, matrix) / len(image)
@@ -178,7 +183,7 @@ class Batches(Dataset):
         )
 
     def _tile(self, rng: np.random.Generator) -> Tile:
-        size, count = _TILE_SIZE, len(self._models)
+        size, count = _TILE_SIZE, len(self.models)
         pixels = np.exp(rng.uniform(*np.log(_TILE_OBJECT_SIZES)))
         distance = rng.uniform(200, 500) / pixels
         neighbours = self._neighbours(int(rng.integers(4, 14)), min(0.6, 0.15 * count), rng)
@@ -187,6 +192,7 @@ class Batches(Dataset):
             distance = scene.items[0].pose[2, 3] / scene.items[0].mesh.diagonal
         else:
             scene = self.stage.arrange(first, neighbours, distance, 0.35 * size / pixels, rng)
+            scene = self._sometimes_occluded(scene, rng)
         focal, center = pixels * distance, size * rng.uniform(0.3, 0.7, 2)
         matrix = np.array([[focal, 0, center[0]], [0, focal, center[1]], [0, 0, 1]])
 

@@ -1,17 +1,18 @@
 """Random tabletop scenes: objects and clutter standing close together, seen from anywhere above."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from purse_ros.networks.crops import Pyramid
 from purse_ros.objects.mesh import TEXTURE_SIZE, Mesh
-from purse_ros.objects.renderer import Canvas, Finish, Lighting, surface_colors
+from purse_ros.objects.renderer import MATTE, METAL, PAINTED, Canvas, Finish, Lighting, surface_colors
+from purse_ros.objects.resting import ANY, DEFAULT_UP_AXIS, Resting, random_attitude, random_view
 from purse_ros.training.backgrounds import paint_print, paint_shape, random_color, random_patch
 from purse_ros.training.shapes import SOLIDS, gadget
-from purse_ros.training.up_axes import DEFAULT_UP_AXIS, standing_rotation
+from purse_ros.training.twins import Build
 
 CLUTTER = -1
 
@@ -39,7 +40,7 @@ class Scene:
 
 
 class Stage:
-    """Everything that scenes are made of. `upright` objects mostly stand on the table with their up axes up."""
+    """Everything that scenes are made of. `upright` objects lie as `resting` says of each, or else stand on +z."""
 
     def __init__(
         self,
@@ -47,17 +48,16 @@ class Stage:
         distractors: list[Mesh],
         pictures: list[np.ndarray],
         upright: bool,
-        up_axes: tuple[str, ...] = (),
+        resting: Sequence[str] = (),
+        materials: Sequence[str] = (),
     ) -> None:
-        self.objects, self._distractors, self.pictures, self._upright = (
-            objects,
-            distractors,
-            pictures,
-            upright,
-        )
-        self._standing = [
-            standing_rotation(axis or DEFAULT_UP_AXIS) for axis in up_axes or [""] * len(objects)
+        self.objects, self._distractors, self.pictures = objects, distractors, pictures
+        self.materials = materials or [PAINTED] * len(objects)
+        self._resting = [
+            Resting(mesh, kind if upright else ANY)
+            for mesh, kind in zip(objects, resting or [DEFAULT_UP_AXIS] * len(objects), strict=True)
         ]
+        self._builds = {mesh: Build.of(mesh) for mesh in (*objects, *distractors, *SOLIDS)}
         rng = np.random.default_rng(0)
         self._gadgets = [gadget(rng) for _ in range(400)]
         self._printed = [
@@ -67,6 +67,9 @@ class Stage:
             )
             for solid in SOLIDS * 12
         ]
+        self._builds |= {
+            mesh: self._builds[solid] for mesh, solid in zip(self._printed, SOLIDS * 12, strict=True)
+        }
 
     def arrange(
         self,
@@ -82,7 +85,7 @@ class Stage:
         Clutter takes the colours of the object `mimic`.
         """
         size = self.objects[first if first != CLUTTER else rng.integers(len(self.objects))].diagonal
-        view = _random_view(rng)
+        view = random_view(rng)
         placed: list[tuple[np.ndarray, float]] = []
         items = []
         for index in [first, *neighbours]:
@@ -110,6 +113,19 @@ class Stage:
             items.append(Item(index, mesh, pose, finish))
         return Scene(items, view[:, 2], mimic=mimic)
 
+    def occluded(self, scene: Scene, rng: np.random.Generator) -> Scene:
+        """With one more piece of clutter, close in front of the first item and over a part of it."""
+        first = scene.items[0]
+        center = first.pose[:3] @ np.append(first.mesh.bounds.mean(axis=0), 1)
+        size = float(np.linalg.norm(first.pose[:3, :3] * np.ptp(first.mesh.bounds, axis=0)))
+        mesh, linear, finish = self._clutter(size, None, rng)
+        aside = rng.normal(size=2) - 0.7 * scene.up[:2]  # What stands in front mostly hides the lower part.
+        aside *= rng.uniform(0.15, 0.5) / np.linalg.norm(aside)
+        pose = np.eye(4)
+        pose[:3, :3] = random_view(rng) @ linear
+        pose[:3, 3] = center + size * np.append(aside, -0.6) - pose[:3, :3] @ mesh.bounds.mean(axis=0)
+        return replace(scene, items=[*scene.items, Item(CLUTTER, mesh, pose, finish)])
+
     def paint(self, canvas: Canvas, scene: Scene, scale: float, rng: np.random.Generator) -> np.ndarray:
         """Light what is drawn, over a background. `scale` is a typical object's size in pixels."""
         (height, width), up, mimic = canvas.owner.shape, scene.up, scene.mimic
@@ -131,21 +147,29 @@ class Stage:
                 rng,
             )
         image = background.astype(np.float32) * np.float32(1 / 255)
-        canvas.shade(image, _random_lighting(up, rng))
+        lighting = _random_lighting(up, rng)
+        if METAL in self.materials:
+            ball = cv2.GaussianBlur(random_patch(self.pictures, 48, 48, rng), (0, 0), rng.uniform(0.7, 5))
+            grey = ball.mean(axis=2, keepdims=True)
+            lighting = replace(lighting, surroundings=(grey + 0.4 * (ball - grey)) / (0.8 * grey.mean() + 15))
+        canvas.shade(image, lighting)
         return cv2.multiply(image, cv2.cvtColor(_shadows(canvas, up, scale, rng), cv2.COLOR_GRAY2RGB))
 
     def _object(self, index: int, rng: np.random.Generator) -> tuple[Mesh, np.ndarray, Finish]:
         mesh = self.objects[index]
         gain = np.exp(rng.normal(0, 0.09) + rng.normal(0, 0.03, 3)) if mesh.has_colors else random_color(rng)
-        attitude = random_attitude(self._upright, rng) @ self._standing[index]
-        return mesh, attitude, _finish(gain, rng.normal(0.005, 0.008, 3), rng)
+        attitude, material = self._resting[index].attitude(rng), self.materials[index]
+        finish = _finish(gain, rng.normal(0.005, 0.008, 3), rng)
+        if material == METAL:
+            finish = replace(finish, gloss=rng.uniform(0.3, 1), mirror=rng.uniform(0.4, 0.95))
+        return mesh, attitude, replace(finish, gloss=0.1 * finish.gloss) if material == MATTE else finish
 
     def _clutter(
         self, size: float, mimic: int | None, rng: np.random.Generator
     ) -> tuple[Mesh, np.ndarray, Finish]:
         kind = rng.random()
         gain, offset, stretch = self._color(mimic, rng), np.zeros(3), np.exp(rng.normal(0, 0.45, 3))
-        if kind < 0.3 and self._distractors:
+        if kind < max(0.3, min(0.01 * len(self._distractors), 0.5)) and self._distractors:
             mesh, stretch = self._distractors[rng.integers(len(self._distractors))], stretch**0.3
             if mesh.has_colors:
                 kept = 1.0 if mimic is None and rng.random() < 0.6 else 0.2
@@ -157,8 +181,17 @@ class Stage:
         else:
             mesh = self._printed[rng.integers(len(self._printed))]
             gain, offset = (np.ones(3), offset) if mimic is None else (0.15 + 0.6 * gain, 0.6 * gain)
+        if self._is_twin(mesh, stretch):
+            mesh, stretch = self._gadgets[int(1e6 * kind) % len(self._gadgets)], stretch**0.5
+            gain, offset = np.minimum(gain + offset, 1), np.zeros(3)
         stretch *= size * rng.uniform(0.6, 1.6) / np.linalg.norm(stretch * (mesh.bounds[1] - mesh.bounds[0]))
         return mesh, random_attitude(rng.random() < 0.7, rng) * stretch, _finish(gain, offset, rng)
+
+    def _is_twin(self, mesh: Mesh, stretch: np.ndarray) -> bool:
+        build = self._builds.get(mesh)
+        return build is not None and any(
+            build.resembles(self._builds[each], stretch) for each in self.objects
+        )
 
     def _color(self, mimic: int | None, rng: np.random.Generator) -> np.ndarray:
         """Often an object's own colour, so that colour alone does not give the object away."""
@@ -175,22 +208,6 @@ class Stage:
 
 def _finish(gain: np.ndarray, offset: np.ndarray, rng: np.random.Generator) -> Finish:
     return Finish(gain, offset, gloss=0.7 * rng.random() ** 2, shininess=int(2 ** rng.integers(2, 7)))
-
-
-def _random_view(rng: np.random.Generator) -> np.ndarray:
-    """The rotation from the table's frame, z up, into the camera's."""
-    elevation = np.arcsin(rng.random()) if rng.random() < 0.7 else rng.uniform(0, np.pi / 2)
-    roll = rng.normal(0, 0.35 if rng.random() < 0.85 else 1.1)
-    return Rotation.from_euler("xz", [np.pi / 2 + elevation, roll]).as_matrix()
-
-
-def random_attitude(upright: bool, rng: np.random.Generator) -> np.ndarray:
-    if not upright:
-        return Rotation.from_quat(rng.normal(size=4)).as_matrix()
-    tilt = rng.normal(0, 0.6) if rng.random() < 0.2 else 0.0
-    return Rotation.from_euler(
-        "zxz", [rng.uniform(0, 2 * np.pi), tilt, rng.uniform(0, 2 * np.pi)]
-    ).as_matrix()
 
 
 def _random_lighting(up: np.ndarray, rng: np.random.Generator) -> Lighting:

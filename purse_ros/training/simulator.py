@@ -1,6 +1,6 @@
 """A simulated RGB-D camera in the training scenes: independent frames, or an arm's recording of one scene."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -25,18 +25,19 @@ _WALL = 3.0  # times that distance, where the table ends
 
 
 class Simulator:
-    """The meshes are keyed by BOP id. `upright` ones mostly stand on their `up_axes`, or on +z."""
+    """The meshes are keyed by BOP id. `Stage` describes the other arguments."""
 
     def __init__(
         self,
         meshes: dict[int, Mesh],
         upright: bool = True,
         depth: bool = False,
-        up_axes: tuple[str, ...] = (),
+        resting: Sequence[str] = (),
+        materials: Sequence[str] = (),
     ) -> None:
         pictures = paintings(40, np.random.default_rng(_PAINTINGS_SEED))
         self.stage, self._ids, self._depth = (
-            Stage(list(meshes.values()), [], pictures, upright, up_axes),
+            Stage(list(meshes.values()), [], pictures, upright, resting, materials),
             list(meshes),
             depth,
         )

@@ -1,6 +1,7 @@
 """Symmetries: reading those that are declared, checking them against the mesh, and noticing those that are not."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from purse_ros.objects.mesh import Mesh
-from purse_ros.objects.symmetry import Symmetry, turns_about
+from purse_ros.objects.symmetry import CONTINUOUS_STEPS, Symmetry, turns_about
 from purse_ros.training.object_model import sample_surface
 
 Turn = tuple[np.ndarray, float]  # a unit axis, and how many copies a full turn about it has
@@ -16,9 +17,11 @@ Turn = tuple[np.ndarray, float]  # a unit axis, and how many copies a full turn 
 _MAX_DISCRETE = 48
 _NUMBER = r"-?\d*\.?\d+"
 _DECLARATION = re.compile(rf"(.+)=([xyz]|{_NUMBER},{_NUMBER},{_NUMBER}):([2-9]|[1-9]\d|inf)")
-# Shares of the bounding box's diagonal by which a symmetry may move the surface.
-_DECLARED_GAP, _NOTICED_GAP = 0.05, 0.012
+_DECLARED_GAP = 0.05  # the share of the bounding box's diagonal by which a symmetry may move the surface
 _COLOR_GAP = 0.15
+# A shape looks nearly the same if under this share of its surface moves by this much, or changes colour.
+_NEAR_SHARE, _NEAR_GAP = 0.2, 0.012
+_NEAR_STEPS = 6  # that are tried of a near revolution
 
 
 def from_bop(info: dict[str, Any]) -> Symmetry:
@@ -74,7 +77,7 @@ class Shape:
                     f"{self._name} may have {_MAX_DISCRETE} symmetric copies and one `inf` axis. Declare fewer."
                 )
         symmetry = Symmetry(np.array(group), axes[0], self._center) if axes else Symmetry(np.array(group))
-        gap = max(np.quantile(self._gaps(transform, 200)[0], 0.95) for transform in symmetry.transforms)
+        gap = max(map(self._gap, symmetry.transforms))
         if gap > _DECLARED_GAP * self._size:
             raise ValueError(
                 f"{self._name} does not have the declared symmetry: it moves the surface by {gap * 1000:.0f} mm. "
@@ -82,21 +85,41 @@ class Shape:
             )
         return symmetry
 
-    def undeclared(self, known: Symmetry) -> list[str]:
-        """Declarations for turns, about the mesh's own or principal axes, that leave it looking the same."""
+    def nearly_symmetric(self, turns: list[Turn], known: Symmetry) -> tuple[tuple[str, ...], np.ndarray]:
+        """Further declarations, for turns that leave it looking alike, and the motions (N,4,4) that they add."""
+        options, motions = list[str](), list[np.ndarray]()
+        for option in self._declarations(known):
+            with suppress(ValueError):  # Only what would be accepted is suggested.
+                wider = self.declared(
+                    turns + parse_declarations([*options, option], [self._name])[self._name]
+                )
+                stride = 1 if wider.axis is None else CONTINUOUS_STEPS // _NEAR_STEPS
+                options, motions = [*options, option], list(wider.transforms[::stride])
+        distinct: list[np.ndarray] = []
+        for motion in motions:
+            if not any(
+                self._same_motion(motion @ own, each, 0.1)
+                for own in known.transforms
+                for each in [np.eye(4), *distinct]
+            ):
+                distinct.append(motion)
+        return tuple(options), np.reshape(distinct, (-1, 4, 4))
+
+    def _declarations(self, known: Symmetry) -> list[str]:
+        """Of the turns, about the mesh's own or principal axes, that leave it looking alike and are not `known`."""
         principal = np.linalg.eigh(np.cov(self._points.T))[1].T
         found: list[tuple[str, np.ndarray, float]] = []
         for text in ["x", "y", "z", *(",".join(f"{value:.3f}" for value in axis) for axis in principal)]:
             axis = _axis(text) / np.linalg.norm(_axis(text))
             if any(abs(axis @ other) > 0.99 for _, other, _ in found):
                 continue
-            # A seventh and a fifth of a turn together leave a solid of revolution as the only likely shape.
+            # These shares of a turn together leave a solid of revolution as the only likely shape.
             orders: dict[float, tuple[int, ...]] = {
-                np.inf: (7, 5),
+                np.inf: (7, 5, 3, 2),
                 **{order: (order,) for order in (12, 8, 6, 5, 4, 3, 2)},
             }
             for order, tests in orders.items():
-                if all(self._looks_same(self._turn(axis, test)) for test in tests):
+                if all(self._looks_alike(self._turn(axis, test)) for test in tests):
                     found.append((text, axis, order))
                     break
         new = [
@@ -118,9 +141,14 @@ class Shape:
         distances, nearest = self._tree.query(self._points[:count] @ transform[:3, :3].T + transform[:3, 3])
         return distances, np.abs(self._colors[nearest] - self._colors[:count]).max(axis=1)
 
-    def _looks_same(self, transform: np.ndarray) -> bool:
+    def _gap(self, transform: np.ndarray) -> float:
+        """Within which nineteen twentieths of the surface stay."""
+        return float(np.quantile(self._gaps(transform, 200)[0], 0.95))
+
+    def _looks_alike(self, transform: np.ndarray) -> bool:
         distances, colors = self._gaps(transform, 400)
-        return bool(np.mean((distances > _NOTICED_GAP * self._size) | (colors > _COLOR_GAP)) < 0.02)
+        is_near = np.mean((distances > _NEAR_GAP * self._size) | (colors > _COLOR_GAP)) < _NEAR_SHARE
+        return bool(is_near and self._gap(transform) < 0.9 * _DECLARED_GAP * self._size)
 
     @staticmethod
     def _same_motion(first: np.ndarray, second: np.ndarray, within: float = 0.01) -> bool:

@@ -66,7 +66,7 @@ def test_a_pose_that_comes_a_second_late_is_paired_with_its_own_image(node, easy
     assert (answer.verdict, answer.guarantee.in_force) == (answer.HOLDS, True)
 
 
-def test_a_pose_with_no_image_gets_one_radius(node, easy_frame):
+def test_a_pose_whose_stamp_is_no_images_gets_no_promise(node, easy_frame):
     def publish(rgb, camera):
         node.publish(with_noise(rgb, RNG), camera)
         time.sleep(0.02)
@@ -77,7 +77,19 @@ def test_a_pose_with_no_image_gets_one_radius(node, easy_frame):
     (purse,) = node.show(easy_frame.rgb, easy_frame.camera, publish).purses
     assert np.isnan(purse.confidence)
     assert 6 < np.degrees(purse.bounds.rotation) < 7
+    assert not purse.guarantee.in_force
+    assert "has the poses' stamp" in purse.guarantee.reason
+    assert ask(node, easy_frame.poses_of(1).at(0)).status == Status.STALE
     assert "one radius" in node.diagnostic("poses", lambda level, *_: level == 1)[1]
+
+
+def test_an_instance_in_a_second_message_of_the_same_stamp_is_not_lost(node, easy_frame):
+    truth = easy_frame.poses_of(1).at(0)
+    header = node.publish(with_noise(easy_frame.rgb, RNG), easy_frame.camera)
+    for pose in (truth.shifted(np.array([0.3, 0, 0])), truth):
+        node.poses.publish(PoseStamped(header=header, pose=pose_message(pose)))
+        time.sleep(0.4)
+    node.wait(lambda: (answer := ask(node, truth)).verdict == answer.HOLDS, 2)
 
 
 def test_bad_poses_and_then_silence_have_their_own_statuses(node, easy_frame):

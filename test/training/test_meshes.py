@@ -1,4 +1,3 @@
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -12,13 +11,13 @@ from purse_ros.geometry.camera import project
 from purse_ros.networks.template import draw_template, shows_backs
 from purse_ros.objects.mesh import Mesh
 from purse_ros.objects.renderer import Canvas, Finish, Lighting
+from purse_ros.objects.resting import standing_rotation
 from purse_ros.settings import NetworkSettings
 from purse_ros.training.demo_object import tugboat
 from purse_ros.training.job import TrainingJob
 from purse_ros.training.mesh_files import read_mesh
 from purse_ros.training.objects import read_objects
 from purse_ros.training.shapes import BALL
-from purse_ros.training.up_axes import standing_rotation
 
 MATRIX = np.array([[200.0, 0, 31.5], [0, 200, 31.5], [0, 0, 1]])
 QUADRANTS = np.array([[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [255, 255, 0]]], np.uint8)
@@ -138,7 +137,7 @@ def test_a_glb_keeps_its_frame_and_stands_on_its_y_axis_also_when_resumed(tmp_pa
     trimesh.creation.box((0.02, 0.1, 0.04)).export(tmp_path / "tower.glb")
     models, meshes, up_axes = read_objects([tmp_path / "tower.glb"], None, None, [], 8)
     np.testing.assert_allclose(meshes[0].bounds[1], (0.01, 0.05, 0.02), atol=1e-6)
-    models = (replace(models[0], up_axis=up_axes[0]),)
+    models = (replace(models[0], resting=up_axes[0]),)
     TrainingJob(models, meshes, None, True, 1, 0, 0, NetworkSettings()).save(tmp_path)
     stage, rng = TrainingJob.load(tmp_path).stage(), np.random.default_rng(0)
     scenes = [stage.arrange(0, [], 5, 1, rng) for _ in range(20)]
@@ -213,20 +212,20 @@ def test_a_bop_models_folder_brings_its_ids_units_and_symmetries(shared_data):
 
 
 @pytest.mark.parametrize("shape", ["box", "cylinder", "tilted cylinder", "hexagon"])
-def test_an_undeclared_symmetry_is_noticed_and_the_advice_works(tmp_path, capsys, shape):
+def test_an_undeclared_symmetry_is_noticed_and_the_advice_works(tmp_path, shape):
     mesh = trimesh.creation.box((0.1, 0.06, 0.04))
     if shape != "box":
         mesh = trimesh.creation.cylinder(0.03, 0.1, sections=6 if shape == "hexagon" else 48)
     if shape == "tilted cylinder":
         mesh.apply_transform(trimesh.transformations.euler_matrix(0.5, 0.7, 0))
     mesh.export(tmp_path / "part.stl")
-    read_objects([tmp_path / "part.stl"], "m", None, [], 8)
-    advice = re.findall(r"--symmetry (\S+)", capsys.readouterr().err)
+    (model,), *_ = read_objects([tmp_path / "part.stl"], "m", None, [], 8)
+    advice = list(model.near_symmetry_options)
     (model,), *_ = read_objects([tmp_path / "part.stl"], "m", None, advice, 8)
     assert len(model.symmetry.transforms) == {"box": 4, "hexagon": 12}.get(shape, 240)
-    assert capsys.readouterr().err == ""
+    assert (model.near_symmetry_options, len(model.near_symmetries)) == ((), 0)
 
 
-def test_a_print_breaks_a_shapes_symmetry(square, capsys):
-    read_objects([square], "cm", None, [], 8)
-    assert "z:" not in capsys.readouterr().err
+def test_a_print_breaks_a_shapes_symmetry(square):
+    (model,), *_ = read_objects([square], "cm", None, [], 8)
+    assert "z:" not in " ".join(model.near_symmetry_options)

@@ -8,7 +8,7 @@ import torch
 import trimesh
 from torch.utils.data import default_convert
 
-from purse_ros.bundle import DEMO_BUNDLE, MATCHER, WEIGHTS, Bundle
+from purse_ros.bundle import BASE, DEMO_BUNDLE, MATCHER, WEIGHTS, Bundle
 from purse_ros.cli import main
 from purse_ros.estimator import Estimator
 from purse_ros.networks.keypoints import PoseNetwork
@@ -61,14 +61,14 @@ def test_surface_labels_lie_on_the_object(batches, estimator):
     ).all()
 
 
-def test_the_packaged_matcher_finds_the_flow_that_pairs_are_labelled_with(batches, estimator):
-    matcher, (crops, pairs) = Matcher.from_safetensors(estimator.bundle.networks[MATCHER]), Pairs(batches)[0]
+def test_the_packaged_matcher_finds_the_flow_that_pairs_are_labelled_with(batches):
+    matcher, (crops, pairs) = Matcher.from_safetensors((BASE / MATCHER).read_bytes()), Pairs(batches)[0]
     output = matcher(torch.tensor(crops), torch.tensor(pairs.template))
     before, after = (
         np.linalg.norm(flow, axis=1)[pairs.visible] for flow in (pairs.flow, pairs.flow - output.flow.numpy())
     )
     assert np.median(after) < 0.7 * np.median(before)
-    assert ((output.presence.numpy() > 0) == pairs.presence).mean() > 0.8
+    assert ((output.presence.numpy() > 0) == (pairs.presence > 0.5)).mean() > 0.8
     assert len(pairs.template) > CROPS
 
 
@@ -92,7 +92,6 @@ def test_no_steps_keep_a_bundle_as_it_is_and_are_refused_for_other_meshes(tmp_pa
     mesh, manifest = tugboat(), bundle_copy / "manifest.json"
     trimesh.Trimesh(mesh.vertices, mesh.faces, process=False).export(tmp_path / "boat.ply")
     start = ["train", str(tmp_path / "boat.ply"), "--units", "m", "--steps", "0", "--init", str(bundle_copy)]
-    (bundle_copy / MATCHER).unlink()
     manifest.write_text(manifest.read_text().replace('"min_confidence": 0.3', '"min_confidence": 0.6'))
     assert main([*start, "--out", str(tmp_path / "new")]) == 0
     new = Bundle.load(tmp_path / "new")

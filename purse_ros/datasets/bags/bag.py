@@ -133,7 +133,10 @@ class Bag:
         if not positions:
             causes = ", and ".join(f"{count} {cause}" for cause, count in self.left_out.items())
             raise ValueError(
-                f"none of its frames can be used: {causes}. Check that all its topics are stamped by one clock, "
+                f"none of its frames can be used: {causes}. "
+                "If it has no true poses, give --truth or run `purse label`. "
+                "Otherwise check that all"
+                f" its topics are stamped by one clock, "
                 f"or raise --max-gap from {options.max_gap:g} s."
             )
         return positions

@@ -24,7 +24,11 @@ def given_poses(
         raise ValueError(
             "a results file goes with a BOP folder. For a bag, give --poses a topic or tf:FRAME."
         )
-    topics = storage.topics_of(*TF) if origin.frames else [storage.choose(_KINDS, origin.topic, "--poses")]
+    topics = (
+        storage.topics_of(*TF)
+        if origin.frames
+        else [storage.choose(_KINDS, origin.topic, "--poses (or tf:FRAME)")]
+    )
     order, found, gaps = index.stamps.argsort(), defaultdict(list), []
     for _, _, body in storage.messages(topics, [index.window]):
         for each in origin.read(body):
@@ -37,6 +41,8 @@ def given_poses(
                 found[int(nearest)].append(each)
     if not gaps:
         raise ValueError(f"it has no pose from {origin.name}. Check --poses.")
+    if found and origin.passed_over and not any(each.name for own in found.values() for each in own):
+        raise ValueError(f"{origin.name} has no pose of the bundle's objects: {origin.class_advice}.")
     if not found:
         raise ValueError(
             f"the poses of {origin.name} are stamped a median {np.median(gaps) / 1e9:.3g} s from the nearest image. "

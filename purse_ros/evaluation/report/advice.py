@@ -101,7 +101,7 @@ def _on_failed_grasps(_: Results, summaries: list[Summary]) -> Iterator[Step]:
 def _on_symmetries(_: Results, summaries: list[Summary]) -> Iterator[Step]:
     for summary in summaries:
         turned = [each for each in summary.outcomes if each.is_turned]
-        options = getattr(summary.model, "near_symmetry_options", ())
+        options = summary.model.near_symmetry_options
         if len(turned) >= (1 if options else max(_LEAST_TURNED, _TURNED_SHARE * len(summary.outcomes))):
             angle = math.degrees(sorted(each.errors[0] for each in turned)[len(turned) // 2])
             reason = f"{len(turned)} of {len(summary.outcomes)} estimates are in place, but about {angle:.0f}° off."

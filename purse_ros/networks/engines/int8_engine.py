@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from purse_ros.bundle import DETECT, INT8_FILES, Bundle
+from purse_ros.bundle import DETECT, Bundle, int8_file
 from purse_ros.networks.crops import Pyramid
 from purse_ros.support.threads import parallel_map
 
@@ -27,9 +27,9 @@ class Int8Engine:
         # With more objects than threads, each object's batches stay on its own thread.
         self.batch_threads = threads if len(bundle.objects) < threads else 1
         self._sessions = {
-            name: open_session(bundle.networks[file], threads if name == DETECT else 1)
-            for name, file in INT8_FILES.items()
-            if file in bundle.networks
+            name: open_session(bundle.networks[int8_file(name)], threads if name.startswith(DETECT) else 1)
+            for name in bundle.graphs
+            if int8_file(name) in bundle.networks
         }
 
     def frame(self, rgb: np.ndarray) -> Pyramid:

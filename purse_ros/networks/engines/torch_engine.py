@@ -45,7 +45,7 @@ class TorchEngine:
         return [np.concatenate(column) for column in zip(*rows, strict=True)]
 
     def warm_up(self, name: str, *inputs: Any) -> None:
-        for batch in _BATCHES if self.replays and name != DETECT else (1,):
+        for batch in _BATCHES if self.replays and not name.startswith(DETECT) else (1,):
             self.run(name, *(self._tensor(each).repeat_interleave(batch, 0) for each in inputs))
 
     def _forward(self, name: str, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
