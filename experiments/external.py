@@ -27,12 +27,19 @@ from purse_ros.training.simulator import simulate  # noqa: E402
 
 RNG = np.random.default_rng(0)
 HEADING = "| | Answered | Coverage | Median error | Median bound | Within 10°, 1 cm |"
-# Every third of the meshes, with no symmetry declared, as the poses start near the truth.
-UNSEEN = sorted((DATA / "meshes").glob("*.ply"))[1::3]
+# A third of the meshes, which trained nothing.
+UNSEEN = {
+    "YCB": sorted((DATA / "meshes").glob("ycb_*.ply"))[1::3],
+    "T-LESS, with no colours": [
+        DATA / "meshes" / f"tless_{number:02}.ply" for number in (2, 5, 8, 11, 13, 16, 19, 23, 27, 29)
+    ],
+}
 
 
 def bundle_of(mesh: Path) -> Bundle:
-    return adopt_external(read_objects([mesh], "mm", None, [], 16).models)
+    """With the symmetries that `purse info` suggests."""
+    (model,) = read_objects([mesh], "mm", None, [], 16).models
+    return adopt_external(read_objects([mesh], "mm", None, list(model.near_symmetry_options), 16).models)
 
 
 def run(bundle: Bundle, frames: Iterable[Frame], depth: bool, metres: float = 0.03) -> list[Record]:
@@ -81,12 +88,7 @@ def real(mesh: Path, folder: Path) -> None:
 
 
 def meshes() -> None:
-    groups = {
-        "LineMOD, which trained the matcher": sorted((DATA / "lmo" / "models").glob("*.ply"))[:6],
-        "YCB": [each for each in UNSEEN if "tless" not in each.name],
-        "T-LESS, with no colours": [each for each in UNSEEN if "tless" in each.name],
-    }
-    for name, paths in groups.items():
+    for name, paths in UNSEEN.items():
         tallies: dict[bool, list[Tally]] = {False: [], True: []}
         for bundle in map(bundle_of, paths):
             (model,) = bundle.objects

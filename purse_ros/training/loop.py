@@ -1,8 +1,9 @@
 """The training loop, which saves as it goes and resumes where it stopped."""
 
+import math
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -27,10 +28,11 @@ from purse_ros.training.job import TrainingJob
 from purse_ros.training.loading import load_batches
 from purse_ros.training.losses import batch_losses, pair_losses
 from purse_ros.training.mining import mine
-from purse_ros.training.optimizer import Optimizer
 from purse_ros.training.pairs import Pairs
 from purse_ros.training.quantization import int8_graphs
+from purse_ros.training.replay import MatcherReplay, PoseReplay
 from purse_ros.training.samples import Batches, Crop, Tile, Tiles
+from purse_ros.training.steps import Step, plain_step, replaying_step
 
 _PUPIL = "detector.safetensors"  # the checkpoint of a detector that is being taught
 _PRUNING_BATCHES = 4
@@ -93,10 +95,15 @@ def train(job: TrainingJob, folder: Path, device: str, seconds: float = float("i
     batches = Batches(job.stage(), job.models, job.settings, job.seed, real, job.occlusion)
     network = PoseNetwork.from_state(_read(folder / WEIGHTS)[0]).to(device)
     matcher = Matcher.from_state(_read(folder / MATCHER)[0]).to(device)
+    if device == "cpu":
+        pose_step, matcher_step = plain_step(network, _mined_losses), plain_step(matcher, pair_losses)
+    else:
+        pose_step = replaying_step(network, PoseReplay(network, job.steps), job.steps)
+        matcher_step = replaying_step(matcher, MatcherReplay(matcher, job.matcher_steps), job.matcher_steps)
     if not (
-        _fit(network, folder / WEIGHTS, batches, _mined_losses, job.steps, deadline)
+        _fit(network, folder / WEIGHTS, batches, pose_step, job.steps, deadline)
         and _replace_detector(network, folder, Tiles(batches), job, deadline)
-        and _fit(matcher, folder / MATCHER, Pairs(batches), pair_losses, job.matcher_steps, deadline)
+        and _fit(matcher, folder / MATCHER, Pairs(batches), matcher_step, job.matcher_steps, deadline)
     ):
         return None
     networks = {WEIGHTS: network.to_safetensors(), MATCHER: matcher.to_safetensors()}
@@ -120,14 +127,14 @@ def _replace_detector(
     pupil.load_state_dict(_read(checkpoint)[0])
     losses = partial(taught_losses, PoseNetwork.from_safetensors(weights).to(device))
     network.detector = pupil.detector
-    return _fit(pupil, checkpoint, tiles, losses, job.detector_steps, deadline)
+    return _fit(pupil, checkpoint, tiles, plain_step(pupil, losses), job.detector_steps, deadline)
 
 
 def _fit(
     network: Network,
     checkpoint: Path,
     batches: Dataset,
-    measure: Callable[..., dict[str, torch.Tensor]],
+    learn: Step,
     steps: int,
     deadline: float,
 ) -> bool:
@@ -135,7 +142,6 @@ def _fit(
     step = _read(checkpoint)[1]
     if step >= steps:
         return True
-    optimizer = Optimizer(network.train())
     cores = len(os.sched_getaffinity(0))
     workers = max(1, cores - 1 if next(network.parameters()).is_cuda else cores // 4)
     loader = load_batches(batches, range(step, steps), workers)
@@ -146,18 +152,14 @@ def _fit(
     )
     with progress, _without_denormals(), suppress(KeyboardInterrupt):
         for since_start, batch in enumerate(loader, 1):
-            losses = measure(network, *batch)
-            total = torch.stack(list(losses.values())).sum()
-            if not total.isfinite():
-                raise ValueError(f"the loss is not finite at step {step}. Start again with another --seed.")
-            network.zero_grad()
-            total.backward()
             # The optimiser's state is not saved, so each start warms up.
-            optimizer.step(min(since_start / _WARM_UP_STEPS, 1, (1 - step / steps) / _DECAY_SHARE))
+            losses = learn(batch, min(since_start / _WARM_UP_STEPS, 1, (1 - step / steps) / _DECAY_SHARE))
+            if not math.isfinite(sum(losses.values())):
+                raise ValueError(f"the loss is not finite at step {step}. Start again with another --seed.")
             step += 1
             for name, loss in losses.items():
                 average = averages.get(name, 0.0)
-                averages[name] = average + (loss.item() - average) / min(since_start, 50)
+                averages[name] = average + (loss - average) / min(since_start, 50)
             progress.set_postfix(averages, refresh=False)
             progress.update()
             now = time.monotonic()

@@ -47,14 +47,14 @@ def _crop_losses(output: CropOutput, labels: dict[str, Tensor]) -> dict[str, Ten
     towards = places.take_along_dim(best[..., None, None], 1)[:, 0, ..., None, None] - grid
     directions = towards * (towards.square().sum(2, keepdim=True) + 1e-2).rsqrt()
     votes = ((output.votes - directions).abs().mean((1, 2)) * shares[:, 0]).sum((1, 2))
-    shown, known = labels["shown"], labels["presence"] >= 0
+    shown, known = labels["shown"] / labels["shown"].sum().clamp(min=1), labels["presence"] >= 0
     presence = functional.binary_cross_entropy_with_logits(
         output.presence, labels["presence"], reduction="none"
     )
     return {
-        "heatmaps": heatmaps.gather(1, best)[shown].mean(),
-        "surface": surface.gather(1, best)[shown].mean(),
-        "votes": 2 * votes[shown].mean(),
+        "heatmaps": (heatmaps.gather(1, best)[:, 0] * shown).sum(),
+        "surface": (surface.gather(1, best)[:, 0] * shown).sum(),
+        "votes": 2 * (votes * shown).sum(),
         "mask": 2 * functional.binary_cross_entropy_with_logits(output.mask, mask),
         "presence": 0.7 * (presence * known).sum(1).mean(),
     }

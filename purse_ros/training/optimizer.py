@@ -28,12 +28,13 @@ class Optimizer:
                 self._kernels.append((parameter, torch.zeros_like(parameter), rate))
             else:
                 others.append(parameter)
-        self._adam = torch.optim.Adam(others, _ADAM_RATE, betas=(0.9, 0.99), fused=True)
+        on_gpu = others[0].is_cuda
+        self._adam = torch.optim.Adam(others, _ADAM_RATE, betas=(0.9, 0.99), fused=True, capturable=on_gpu)
         self._whiteners: dict[int, Tensor] = {}
         self._steps = 0
 
     @torch.no_grad()
-    def step(self, pace: float) -> None:
+    def step(self, pace: float | Tensor) -> None:
         """Apply the gradients, at `pace` times the full learning rates."""
         self._adam.param_groups[0]["lr"] = _ADAM_RATE * pace
         self._adam.step()
@@ -41,16 +42,33 @@ class Optimizer:
             assert kernel.grad is not None
             momentum.lerp_(kernel.grad, 1 - _MOMENTUM)
             nesterov = kernel.grad.lerp(momentum, _MOMENTUM).permute(0, 2, 3, 1)
-            if self._steps % _WHITENER_STEPS == 0:
-                self._whiteners[index] = _whitener(nesterov.flatten(1))
-            with mixed_precision():
-                whitened = self._whiteners[index] @ nesterov.flatten(1)
-            direction = whitened.float().view(nesterov.shape).permute(0, 3, 1, 2)
+            direction = (
+                self._whitened(index, nesterov.flatten(1)).float().view(nesterov.shape).permute(0, 3, 1, 2)
+            )
             # Batch normalisation follows each kernel, so its length is free, and is held fixed.
             length = kernel.norm()
             kernel.sub_(direction * (rate * pace * length / direction.norm().clamp(min=1e-12)))
             kernel.mul_(length / kernel.norm())
         self._steps += 1
+
+    def _whitened(self, index: int, matrix: Tensor) -> Tensor:
+        if matrix.is_cuda:  # An eigendecomposition is slow there, and no CUDA graph can hold one.
+            return orthogonalised(matrix)
+        if self._steps % _WHITENER_STEPS == 0:
+            self._whiteners[index] = _whitener(matrix)
+        with mixed_precision(matrix.device):
+            return self._whiteners[index] @ matrix
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """With its singular values near 1, by Muon's Newton-Schulz iteration."""
+    result = matrix / matrix.norm().clamp(min=1e-20)
+    with mixed_precision(matrix.device):
+        for _ in range(5):
+            gram = result @ result.T
+            factor = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+            result = torch.addmm(result, factor, result, beta=3.4445)
+    return result
 
 
 def _whitener(matrix: Tensor) -> Tensor:

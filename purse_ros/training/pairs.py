@@ -28,7 +28,7 @@ _FLIP_SHARE, _FLIPS = 0.2, Rotation.create_group("O").as_matrix()
 
 
 class Pair(NamedTuple):
-    template: np.ndarray  # (S,S,8)
+    template: np.ndarray  # (S,S,8) float16, since these are most of what a worker sends
     shown: np.ndarray  # (h,w) the template's cells on the object
     flow: np.ndarray  # (2,h,w)
     visible: np.ndarray  # (h,w)
@@ -109,4 +109,6 @@ def _pair(item: Item, canvas: Canvas, visible: np.ndarray, present: bool, rng: n
     lengths = np.hypot(*flow)
     seen = drawn.shown & (in_front > 0) & (in_front < 1) & (lengths < _FARTHEST)
     close = present * np.interp(np.linalg.norm(turn), (_CLOSE, _FAR), (1, 0))
-    return Pair(drawn.image, drawn.shown, flow.astype(np.float32), seen, present, float(close))
+    return Pair(
+        drawn.image.astype(np.float16), drawn.shown, flow.astype(np.float32), seen, present, float(close)
+    )

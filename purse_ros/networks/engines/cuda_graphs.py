@@ -1,9 +1,10 @@
 """Replaying a module as a CUDA graph, which launches its hundred small kernels at the cost of one."""
 
+from collections.abc import Callable
 from functools import lru_cache, partial
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 _KEPT = 16  # graphs of one module; each size of frame needs two
 
@@ -13,7 +14,7 @@ _Layout = tuple[tuple[tuple[int, ...], torch.dtype], ...]
 class Replayed:
     """The module must treat each sample alone, and neither copy from the host nor wait for the device."""
 
-    def __init__(self, module: nn.Module) -> None:
+    def __init__(self, module: Callable[..., tuple[Tensor, ...]]) -> None:
         # Nothing in the cache refers to `self`. In a cycle, the graphs would be freed by a garbage collection,
         # which spoils any capture that is under way.
         self._graph = lru_cache(_KEPT)(partial(_capture, module))
@@ -29,7 +30,7 @@ class Replayed:
 
 
 def _capture(
-    module: nn.Module, layout: _Layout
+    module: Callable[..., tuple[Tensor, ...]], layout: _Layout
 ) -> tuple[torch.cuda.CUDAGraph, list[Tensor], tuple[Tensor, ...]]:
     graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
     slots = [torch.zeros(shape, dtype=dtype, device="cuda") for shape, dtype in layout]
