@@ -4,7 +4,7 @@ BIN := .venv/bin
 unexport PYTHONPATH AMENT_PREFIX_PATH LD_LIBRARY_PATH RMW_IMPLEMENTATION ROS_DISTRO
 HUMBLE ?= build/humble
 
-.PHONY: demo quick test test-humble lint setup
+.PHONY: demo gpu-report quick test test-humble lint setup
 
 demo: setup
 	$(BIN)/purse demo
@@ -19,6 +19,9 @@ test: setup
 test-humble:
 	test/humble/install.sh "$(HUMBLE)"
 	test/humble/run.sh "$(HUMBLE)"
+
+gpu-report:
+	bash -o pipefail -c 'test/gpu_report.sh $(or $(wildcard $(BIN)/python),$(PYTHON)) | tee gpu_report.md'
 
 lint: setup
 	$(BIN)/ruff check .

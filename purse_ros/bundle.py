@@ -19,6 +19,7 @@ JOB_FILE = "job.json"  # in the folder of a training run
 WEIGHTS, MATCHER, MESHES = "weights.safetensors", "matcher.safetensors", "meshes.safetensors"
 DETECT, READ, MATCH = "detect", "read", "match"  # the graphs: detector, keypoint network, matcher
 DEMO_BUNDLE = Path(__file__).parent / "demo_bundle"
+MAX_OBJECTS = 64
 BASE = Path(__file__).parent / "base"  # the weights from which a new bundle starts
 _TRAINING, _BAG_SUFFIXES = ".training", (".mcap", ".db3", ".bag", ".zstd")
 _REMEDY = "Copy the whole bundle again, or make one with `purse train`."

@@ -122,7 +122,7 @@ def test_cuda_gives_the_sets_that_the_cpu_gives(exact, frames):
 
 @needs_cuda
 @pytest.mark.parametrize("precision", ["float32", "float16"])
-def test_replaying_graphs_changes_no_result(estimator, precision):
+def test_replaying_cuda_graphs_changes_no_result(estimator, precision):
     frames = [next(grid_frames(estimator.bundle.objects, count, 640, 480)) for count in (1, 5, 40, 3)]
     replayed, eager = (Pipeline(estimator.bundle, "cuda", precision) for _ in range(2))
     eager.engine.replays = False

@@ -10,6 +10,7 @@ from torch.nn import functional
 from purse_ros.networks.layers import Network, add_upsampled, conv_norm
 
 _IMAGENET = {"mean": (123.675, 116.28, 103.53), "deviation": (58.395, 57.12, 57.375)}
+_SURFACE_ROWS = 4 * 5  # of an object's head: the mask, the coordinates and their spread, for 2×2 cells
 
 
 class Widths(NamedTuple):
@@ -165,6 +166,9 @@ class PoseNetwork(_Trunk, Network):
                 for index, slot in enumerate(slots):
                     if slot is not None:
                         own[name][index] = value[slot]
+                    else:  # It starts as their average, in all but the keypoints, which are its own.
+                        shared = slice(_SURFACE_ROWS) if name.startswith("crop_") else ...
+                        own[name][index, shared] = value.float().mean(0)[shared]
             elif "frame_head" in name:
                 # Its channels are the box, each object and the background. A new object starts as any of the old.
                 rows = value.float().unflatten(0, (known + 4, 4))

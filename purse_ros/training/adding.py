@@ -4,12 +4,11 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from purse_ros.bundle import DETECT, READ, WEIGHTS, Bundle, int8_file, numbered
+from purse_ros.bundle import DETECT, MAX_OBJECTS, READ, WEIGHTS, Bundle, int8_file, numbered
 from purse_ros.conformal.calibration import Calibration
 from purse_ros.conformal.calibration_files import calibrated
 from purse_ros.fusion.group_calibration import GroupCalibration
 from purse_ros.objects.model import ObjectModel
-from purse_ros.training.objects import MAX_OBJECTS
 
 EXTENDED = "extended"  # the copy of that bundle, in the folder of the training run
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from purse_ros.bundle import MANIFEST
+from purse_ros.bundle import MANIFEST, MAX_OBJECTS
 from purse_ros.objects.mesh import Mesh
 from purse_ros.objects.model import ObjectModel
 from purse_ros.objects.renderer import METAL, PAINTED
@@ -21,7 +21,6 @@ from purse_ros.training.object_model import describe
 from purse_ros.training.package_paths import resolve_package
 from purse_ros.training.symmetries import Shape, from_bop, parse_declarations
 
-MAX_OBJECTS = 64
 TRAINING_DETAIL = 100  # cells along the diagonal: about a pixel of a crop
 
 

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -50,6 +52,12 @@ def test_workers_deliver_batches_in_order_without_shared_memory(batches):
     loaded = [crops.image for crops, *_ in load_batches(batches, range(3, 5), workers=2)]
     np.testing.assert_array_equal(loaded, [batches[3][0].image, batches[4][0].image])
     assert not any(image.is_shared() for image in loaded)
+
+
+def test_resuming_needs_no_mesh_reader(tmp_path):
+    code = "import sys; sys.modules['trimesh'] = None; from purse_ros.cli import main; main(sys.argv[1:])"
+    command = [sys.executable, "-c", code, "train", "--out", tmp_path / "part", "--resume"]
+    assert "There is no run to resume" in subprocess.run(command, capture_output=True, text=True).stderr
 
 
 def test_surface_labels_lie_on_the_object(batches, estimator):
