@@ -39,7 +39,7 @@ def int8_graphs(networks: dict[str, bytes], batches: Batches) -> dict[str, bytes
         (crops, tiles, _), (pictures, pairs) = batches[step], Pairs(batches)[step]
         samples[DETECT] += zip([*tiles.image, *pictures])
         samples[READ] += zip(crops.image, np.asarray(crops.asked), strict=True)
-        samples[MATCH] += zip([*pictures, *pictures], pairs.template, strict=True)
+        samples[MATCH] += zip([*pictures, *pictures], pairs.template.astype(np.float32), strict=True)
     passes = load_graphs(networks)
     return {int8_file(name): _quantized(name, module, samples[name]) for name, module in passes.items()}
 
