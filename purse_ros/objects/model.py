@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from purse_ros.objects.materials import METAL, PAINTED
 from purse_ros.objects.mesh import Mesh
-from purse_ros.objects.renderer import METAL, PAINTED
 from purse_ros.objects.resting import DEFAULT_UP_AXIS
 from purse_ros.objects.symmetry import Symmetry
 

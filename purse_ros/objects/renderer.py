@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit
 
 from purse_ros.geometry.solver.algebra import Vector, combination, cross, dot, scaled
+from purse_ros.objects.materials import MATTE, METAL, PAINTED  # noqa: F401  (Training imports them here.)
 from purse_ros.objects.mesh import Mesh
 from purse_ros.objects.raster import DepthBuffer
 
@@ -30,7 +31,6 @@ class Finish:
     mirror: float = 0.0  # the share of its light that is the surroundings' reflection
 
 
-PAINTED, MATTE, METAL = "painted", "matte", "metal"  # materials: with any gloss, with none, or reflecting
 PLAIN = Finish(np.ones(3), np.zeros(3), 0.0, 1)
 
 
