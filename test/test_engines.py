@@ -103,8 +103,8 @@ def test_int8_gives_nearly_the_poses_and_sizes_of_float32(exact, estimator, fram
 
 
 def test_no_int8_kernel_can_saturate_a_sixteen_bit_sum(estimator):
-    for file in int8_file.values():
-        tensors = onnx.load_from_string(estimator.bundle.networks[file]).graph.initializer
+    for graph in (DETECT, READ, MATCH):
+        tensors = onnx.load_from_string(estimator.bundle.networks[int8_file(graph)]).graph.initializer
         kernels = [onnx.numpy_helper.to_array(each) for each in tensors if each.data_type == each.INT8]
         assert len(kernels) > 20
         assert 2 * 255 * max(np.abs(each.astype(int)).max() for each in kernels) < 2**15
