@@ -90,9 +90,11 @@ def _ranked_channels(teacher: PoseNetwork, images: np.ndarray) -> dict[str, Tens
         importance[reads[conv]] = importance.get(reads[conv], 0) + effect / effect.sum()
 
     hooks = [conv.register_forward_pre_hook(measure) for conv in reads]
-    teacher.features(torch.from_numpy(images))
+    top = teacher.features(torch.from_numpy(images)).top.var((0, 2, 3))
     for hook in hooks:
         hook.remove()
+    # The last block may fill a channel that was empty before it, and that only the heads read.
+    importance["top"] += top / top.sum()
     ranks = {channels: each.argsort(descending=True) for channels, each in importance.items()}
     return ranks | {"colours": torch.arange(3)}
 
