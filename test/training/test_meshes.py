@@ -12,12 +12,14 @@ from purse_ros.networks.template import draw_template, shows_backs
 from purse_ros.objects.mesh import Mesh
 from purse_ros.objects.renderer import Canvas, Finish, Lighting
 from purse_ros.objects.resting import standing_rotation
+from purse_ros.objects.symmetry import Symmetry
 from purse_ros.settings import NetworkSettings
 from purse_ros.training.demo_object import tugboat
 from purse_ros.training.job import TrainingJob
 from purse_ros.training.mesh_files import read_mesh
 from purse_ros.training.objects import read_objects
 from purse_ros.training.shapes import BALL
+from purse_ros.training.symmetries import Shape
 
 MATRIX = np.array([[200.0, 0, 31.5], [0, 200, 31.5], [0, 0, 1]])
 QUADRANTS = np.array([[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [255, 255, 0]]], np.uint8)
@@ -229,3 +231,53 @@ def test_an_undeclared_symmetry_is_noticed_and_the_advice_works(tmp_path, shape)
 def test_a_print_breaks_a_shapes_symmetry(square):
     (model,), *_ = read_objects([square], "cm", None, [], 8)
     assert "z:" not in " ".join(model.near_symmetry_options)
+
+
+def with_tab(shape):
+    """In millimetres. Without the tab, each is symmetric about the z axis."""
+
+    def box(size, place):
+        return trimesh.creation.box(size).apply_translation(place)
+
+    walls = [box((6, 40, 28), (x, 0, 20)) for x in (-24, 24)]
+    parts = {
+        "mount": [box((90, 40, 6), (0, 0, 3)), *walls, box((8, 10, 7), (38, 12, 9.5))],
+        "mount with a tab that sticks out": [
+            box((90, 40, 6), (0, 0, 3)),
+            *walls,
+            box((8, 14, 6), (49, 12, 3)),
+        ],
+        "block": [box((60, 40, 30), (0, 0, 0)), box((6, 14, 14), (33, 10, 6))],
+        "can": [trimesh.creation.cylinder(20, 60, sections=64), box((5, 14, 14), (22, 0, 20))],
+    }
+    return trimesh.util.concatenate(parts[shape])
+
+
+@pytest.mark.parametrize("angles", [(0, 0, 0), (0.5, 0.7, 0.2)], ids=["upright", "tilted"])
+@pytest.mark.parametrize(
+    ("shape", "copies"), [("mount", 2), ("mount with a tab that sticks out", 2), ("block", 4), ("can", 240)]
+)
+def test_a_tab_that_shifts_the_centroid_hides_no_turn(tmp_path, shape, copies, angles):
+    place = trimesh.transformations.compose_matrix(angles=angles, translate=(30, -20, 10))
+    with_tab(shape).apply_transform(place).export(path := tmp_path / "part.stl")
+    (model,), *_ = read_objects([path], "mm", None, [], 8)
+    (declared,), *_ = read_objects([path], "mm", None, list(model.near_symmetry_options), 8)
+    assert len(declared.symmetry.transforms) == copies
+    assert declared.near_symmetry_options == ()
+    place[:3, 3] /= 1000
+    for motions in (model.near_symmetries, declared.symmetry.transforms):
+        # In the part's own frame, each keeps the origin and the z axis. One is the half turn.
+        own = np.linalg.inv(place) @ motions @ place
+        assert np.abs(own[:, :3, 3]).max() < 3e-4
+        assert np.abs(own[:, :2, 2]).max() < 0.01
+        assert np.abs(own[:, :3, :3] - np.diag([-1, -1, 1])).max(axis=(1, 2)).min() < 0.01
+
+
+def test_the_tugboat_is_near_no_symmetry():
+    assert Shape("tugboat", tugboat()).nearly_symmetric([], Symmetry())[0] == ()
+
+
+def test_an_exact_symmetry_is_not_moved_by_a_fit(tmp_path):
+    trimesh.creation.box((100, 60, 40)).export(tmp_path / "box.stl")
+    (model,), *_ = read_objects([tmp_path / "box.stl"], "mm", None, ["box=z:2"], 8)
+    np.testing.assert_allclose(model.symmetry.transforms[1], np.diag([-1, -1, 1, 1]), atol=1e-9)
