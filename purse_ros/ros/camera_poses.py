@@ -15,7 +15,8 @@ from purse_ros.ros.topics import MatchedSubscription
 from purse_ros.ros.transforms import HAS_TF, Transforms
 
 _PATIENCE, _POLL = 0.3, 0.005  # seconds
-_GIVE_UP_AFTER = 3  # frames in a row without a pose, after which none is waited for until one comes
+_GIVE_UP_AFTER = 3  # frames in a row without a pose, after which most frames no longer wait for one
+_RETRY_SECONDS = 2.0  # One then waits this often, or poses that always lag would never be found again.
 _KEPT = 1000
 
 
@@ -24,12 +25,15 @@ class CameraPoses:
         if not (topic or HAS_TF):
             raise ValueError("fixed_frame needs tf2_ros, or else the parameter `camera_pose` with a topic.")
         self._frame, self._transforms, self._failures = fixed_frame, transforms, 0
+        self._next_wait = 0.0  # on the monotonic clock
         self._received = deque[PoseStamped](maxlen=_KEPT)
         self._topic = topic and MatchedSubscription(node, [PoseStamped], topic, self._keep, 100).topic
 
     def at(self, image: Header) -> Pose:
         """It waits a little, since an arm's poses may lag the camera. Raises a ValueError that says what is missing."""
-        deadline = time.monotonic() + _PATIENCE * (self._failures < _GIVE_UP_AFTER)
+        deadline = time.monotonic()
+        if self._failures < _GIVE_UP_AFTER or deadline >= self._next_wait:
+            deadline, self._next_wait = deadline + _PATIENCE, deadline + _RETRY_SECONDS
         while True:
             try:
                 pose = self._from_topic(image) if self._topic else self._from_tf(image)
