@@ -50,9 +50,12 @@ class CollisionObjects:
     def _is_current(self, stamp: int) -> bool:
         """While the services would answer for that frame, with the promise in force."""
         try:
-            return not (self._monitor.void_reason or self._freshness.fault(self._history.find(stamp)))
+            result = self._history.find(stamp)
         except Unanswerable:
             return False
+        return not (
+            self._monitor.void_reason or self._freshness.fault(result) or self._history.forgotten(result)
+        )
 
     def _add(self, header: Header, estimate: Estimate) -> None:
         if not self._fixed_frame:

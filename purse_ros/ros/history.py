@@ -1,5 +1,6 @@
 """The recent frames' sets, by stamp."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -14,6 +15,9 @@ from purse_ros.estimate import Estimate
 from purse_ros.srv import CheckMembership
 
 Status = CheckMembership.Response  # Every service has these same status codes.
+
+_FORGOTTEN = "the frame is from before the call to ~/forget_views"
+_UNSEEN = "the newest frame does not show this instance, so it may have moved"
 
 
 class Unanswerable(Exception):
@@ -35,6 +39,7 @@ class Result:
     unfused: str = ""  # why the frame has no fused sets
     pose_messages: int = 0  # from another estimator. A frame with more replaces one of the same stamp.
     stamp_fault: str = ""
+    received: float = math.inf  # on the monotonic clock
 
 
 def _picture(result: Result) -> tuple[str, list[float]]:
@@ -49,6 +54,7 @@ class History:
         self._results: deque[Result] = deque(maxlen=length)
         self._refused: deque[tuple[int, tuple[int, str]]] = deque(maxlen=length)
         self._lock, self._cleared = threading.RLock(), 0.0
+        self._views_forgotten = -math.inf  # on the monotonic clock
         self._last_refusal: tuple[int, str] | None = None  # since the latest result
         self.source_silence: Callable[[], str] = (
             str  # why another estimator's poses have stopped, if they have
@@ -101,11 +107,27 @@ class History:
                     raise Unanswerable(*refusal) from None
                 raise
 
-    def fused_since(self, result: Result) -> list[Estimate]:
-        """The fused sets of the frames after this one."""
+    def forget_views(self) -> None:
+        """Void the fused sets of every frame that has come, also of those that are still being worked on."""
+        self._views_forgotten = time.monotonic()
+
+    def forgotten(self, result: Result) -> str:
+        """Why the frame's views no longer count; empty if they do."""
+        return _FORGOTTEN if result.received <= self._views_forgotten else ""
+
+    def fused_now(self, result: Result) -> list[Estimate]:
+        """The frame's fused sets. Each stays in force only while later frames show its instance standing still."""
         with self._lock:
-            later = takewhile(lambda each: each is not result, reversed(self._results))
-            return [estimate for each in later for estimate in each.fused]
+            later = list(takewhile(lambda each: each is not result, reversed(self._results)))
+        newest = later[0] if later else result
+        reasons = {each.id: each.guarantee.void_reason for each in newest.fused}
+        for frame in later:
+            reasons |= {each.id: each.guarantee.void_reason for each in frame.fused if each.moved}
+        forgotten, unseen = self.forgotten(result), newest.failure or newest.unfused or _UNSEEN
+        return [
+            replace(each, guarantee=each.guarantee.voided(forgotten or reasons.get(each.id, unseen)))
+            for each in result.fused
+        ]
 
     def _find(self, stamp: int) -> Result:
         results = self._results

@@ -12,7 +12,7 @@ from purse_ros.datasets.message_codec import nanoseconds
 from purse_ros.geometry import Pose
 from purse_ros.msg import PurseArray
 from purse_ros.ros.camera_poses import CameraPoses
-from purse_ros.ros.history import Result
+from purse_ros.ros.history import History, Result
 from purse_ros.ros.lifecycle import ManagedNode
 from purse_ros.ros.messages import failure_message, purse_message
 from purse_ros.ros.parameters import Parameters
@@ -34,11 +34,16 @@ class Instances:
     """One thread at a time gives it frames, in their order. Any other may call `use` or `clear`."""
 
     def __init__(
-        self, node: ManagedNode, settings: Parameters, monitor: "Monitor", transforms: Transforms
+        self,
+        node: ManagedNode,
+        settings: Parameters,
+        monitor: "Monitor",
+        history: History,
+        transforms: Transforms,
     ) -> None:
         from purse_ros.fusion import Fusion, Tracker  # It is slow to import, as the networks are.
 
-        self._node, self._monitor = node, monitor
+        self._node, self._monitor, self._history = node, monitor, history
         self.fixed_frame = settings["fixed_frame"].lstrip("/")
         self.fault = ""  # why the last frame had no camera pose
         self._tracker, self._is_cleared = Tracker(), False
@@ -85,6 +90,7 @@ class Instances:
         """The result with its fused sets. A `stale` picture may not be from where the camera's pose says."""
         if not ((fusion := self._fusion) and tracked.camera):
             return replace(result, unfused=self.fault)
+        stale = stale or self._history.forgotten(result)
         if stale:
             fusion.forget()
         camera, stamp = frame.observation.camera, _seconds(result.header)
@@ -106,6 +112,7 @@ class Instances:
             )
 
     def _forget_views(self, request: Any, response: Any) -> Any:
+        self._history.forget_views()
         self.use(self._monitor.estimator)
         response.success = True
         return response

@@ -97,7 +97,7 @@ class PurseNode(ManagedNode):
         self._history, self._transforms = History(settings["history"]), Transforms(self)
         self._freshness = Freshness(self, settings["max_age"], settings["simulated"])
         self._label_input = LabelInput(self, self._monitor, self._history, self._transforms)
-        self._instances = Instances(self, settings, self._monitor, self._transforms)
+        self._instances = Instances(self, settings, self._monitor, self._history, self._transforms)
         fixed_frame, collision_objects = self._instances.fixed_frame, None
         if HAS_MOVEIT_MSGS:
             collision_objects = CollisionObjects(

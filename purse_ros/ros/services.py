@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sized
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -120,18 +119,11 @@ class Services:
         return estimates, camera
 
     def _fused(self, result: Result) -> tuple[Header, list[Estimate]]:
-        """A set is void once a later frame has shown its object elsewhere."""
         if not self._fixed_frame:
             raise ValueError("this node fuses no views. Set its parameter `fixed_frame`.")
         if result.unfused:
             raise Unanswerable(Status.WRONG_FRAME_ID, result.unfused)
-        moved = {
-            each.id: each.guarantee.void_reason for each in self._history.fused_since(result) if each.moved
-        }
-        sets = [
-            replace(each, guarantee=each.guarantee.voided(moved.get(each.id, ""))) for each in result.fused
-        ]
-        return Header(stamp=result.header.stamp, frame_id=self._fixed_frame), sets
+        return Header(stamp=result.header.stamp, frame_id=self._fixed_frame), self._history.fused_now(result)
 
 
 def _membership(request: CheckMembership.Request, response: Any) -> Answerer:

@@ -194,6 +194,7 @@ class Worker:
                         capture.repeated,
                         pose_messages=len(capture.poses),
                         stamp_fault=capture.stamp_fault,
+                        received=capture.received,
                     ),
                 )
                 self.stale = self._freshness.fault(result)

@@ -12,6 +12,7 @@ from geometry_msgs.msg import PoseStamped
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from std_msgs.msg import Header
+from std_srvs.srv import Trigger
 from visualization_msgs.msg import MarkerArray
 
 from purse_ros.geometry import Camera, Pose
@@ -171,3 +172,18 @@ def test_a_wrist_cameras_envelope_is_the_fused_sets_in_the_fixed_frame(graph, ea
     assert_holds(message, fused[-1].purses[0])
     graph.stop(process)
     assert_removed(graph, objects, message)
+
+
+def test_forgetting_the_views_removes_their_envelopes(graph, easy_depth_frame):
+    _, objects = start(graph, max_age=600.0, fixed_frame="base", camera_pose="wrist")
+    wrist = graph.node.create_publisher(PoseStamped, "wrist", 10)
+
+    def publish(*picture):
+        header, pose = graph.publish(*picture), pose_message(Pose.from_matrix(easy_depth_frame.camera_pose))
+        wrist.publish(PoseStamped(header=Header(stamp=header.stamp, frame_id="base"), pose=pose))
+        return header
+
+    message = added(graph, objects, easy_depth_frame, publish)[1]
+    graph.ask(Trigger, "forget_views")
+    assert_removed(graph, objects, message)
+    assert added(graph, objects, easy_depth_frame, publish)[1].operation == message.ADD

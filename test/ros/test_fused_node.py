@@ -88,3 +88,49 @@ def test_a_wrist_cameras_views_are_fused_until_the_part_moves(graph, estimator, 
     own, _, lost, _ = look(0, has_pose=False)
     assert (own.status, own.id, lost.status) == (Purse.OK, first.id, Purse.FAILED)
     assert grasp(second).status == answer.WRONG_FRAME_ID
+
+
+def test_an_earlier_fused_set_is_void_once_the_part_is_touched_or_out_of_sight(graph, estimator):
+    graph.start(
+        "purse_node", bundle="demo", simulated="true", max_age=60.0, fixed_frame="base", camera_pose="wrist"
+    )
+    cell = Workcell(Simulator({1: estimator.bundle.objects[0].mesh}), 4, 3.5)
+    graph.connect_camera()
+    fused, send = graph.listen(PurseArray, "purse_node/fused"), pose_sender(graph, "topic")
+
+    def look(has_pose=True):
+        frame = cell.look(0, np.radians(35))
+
+        def publish(*picture):
+            header = graph.publish(*picture)
+            if has_pose:
+                send(header, Pose.from_matrix(frame.camera_pose))
+            return header
+
+        stamp = graph.show(frame.rgb, frame.camera, publish).header.stamp
+        graph.wait(lambda: fused and fused[-1].header.stamp == stamp)
+        return fused[-1]
+
+    def in_force():
+        return graph.wait(lambda: any(each.guarantee.in_force for each in look().purses) and fused[-1])
+
+    def promise(sets):
+        about = {"object_name": "tugboat", "fused": True, "header": sets.header}
+        answer = graph.ask(CheckMembership, "check_membership", **about, poses=[sets.purses[0].estimate])
+        assert answer.status == answer.OK
+        return answer.guarantee
+
+    before = in_force()
+    graph.ask(Trigger, "forget_views")
+    assert "forget_views" in promise(before).reason
+    after = in_force()
+    assert not promise(before).in_force
+
+    look(has_pose=False)
+    assert "no pose" in promise(after).reason
+    in_force()
+    assert promise(after).in_force
+
+    cell.push(np.array([0, 5.0, 0]))
+    assert not look().purses
+    assert "does not show" in promise(after).reason
