@@ -13,6 +13,7 @@ import numpy as np
 from purse_ros.conformal.calibration import Calibration
 from purse_ros.conformal.promise import Promise
 from purse_ros.conformal.rule import Guarantee, Rule
+from purse_ros.conformal.thresholds import frames_needed, least_epsilon
 from purse_ros.fusion.group_calibration import GroupCalibration, GroupPromise
 from purse_ros.fusion.group_score import group_cut
 from purse_ros.fusion.intersection import enclosing_cut
@@ -62,9 +63,7 @@ class FusedPromise:
                 )
             except ValueError as error:
                 if views not in by_group:
-                    raise ValueError(
-                        f"{size} views would share epsilon {rule.epsilon:g}, but {error}"
-                    ) from error
+                    raise ValueError(_too_few_frames(name, rule, views, shared)) from error
         return cls(rule, views, shared, by_group)
 
     def look(self, prediction: Prediction, camera: Pose, stamp: float | None, growth: float = 1.0) -> Look:
@@ -124,3 +123,13 @@ class FusedPromise:
         is_long = self.rule.score == "pose" and not self.shared[1].calibration.depth
         width = _USUAL_WIDTH if is_long else 1.0
         return self.shared[len(looks)].thresholds["across"].item() * width / max(crossing, width**2) ** 0.5
+
+
+def _too_few_frames(name: str, rule: Rule, views: int, shared: dict[int, Promise]) -> str:
+    """In terms of the epsilon that the user sets, and not of one view's share."""
+    count = min(shared[1].by(depth).guarantee.frames for depth in (False, True))
+    needed, least = frames_needed(rule.epsilon / views, rule.delta), views * least_epsilon(count, rule.delta)
+    return (
+        f"{views} views would share epsilon {rule.epsilon:g}, which needs {needed} calibration frames; "
+        f"{name} has {count}. Add {needed - count} more, or lower views to {max(shared)}"
+    ) + (f", or raise epsilon to {least:g}." if least < 1 else ".")

@@ -1,6 +1,7 @@
 """The library and the commands, on a simulated arm."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -81,6 +82,16 @@ def test_a_bad_option_is_refused(estimator, options, message):
 def test_an_epsilon_too_small_to_share_is_refused(estimator):
     with pytest.raises(ValueError, match="views would share epsilon"):
         Fusion(estimator.at(1.5 / estimator.guarantees["tugboat"].frames))
+
+
+@pytest.mark.parametrize("views", [3, 8])
+def test_each_cure_for_an_epsilon_too_small_to_share_works(estimator, views):
+    strict = estimator.at(2.5 / estimator.guarantees["tugboat"].frames)
+    with pytest.raises(ValueError, match=f"{views} views would share") as refusal:
+        Fusion(strict, views)
+    fewer, epsilon = re.search(r"views to (\d), or raise epsilon to (.*)\.$", str(refusal.value)).groups()
+    Fusion(strict, int(fewer))
+    Fusion(estimator.at(float(epsilon)), views)
 
 
 @pytest.mark.parametrize(
