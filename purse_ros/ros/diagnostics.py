@@ -151,7 +151,7 @@ class Health:
         return (
             ERROR if instances.fault else OK,
             instances.fault or "no fault",
-            {"fixed frame": instances.fixed_frame},
+            {"fixed frame": instances.fixed_frame, "views that disagreed": instances.disagreements},
         )
 
     def _drift(self) -> Report:

@@ -46,6 +46,7 @@ class Instances:
         self._node, self._monitor, self._history = node, monitor, history
         self.fixed_frame = settings["fixed_frame"].lstrip("/")
         self.fault = ""  # why the last frame had no camera pose
+        self.disagreements = 0  # views that did not fit their instance's earlier ones
         self._tracker, self._is_cleared = Tracker(), False
         self._fusion: Fusion | None = None
         self._new_fusion = partial(
@@ -97,6 +98,14 @@ class Instances:
         sets = fusion.fuse(frame.predictions, tracked.ids, camera, tracked.camera, stamp, frame.growth)
         if stale:
             fusion.forget()
+        if moved := [f"{each.name} {each.id}" for each in sets if each.moved]:
+            self.disagreements += len(moved)
+            self._node.get_logger().warning(
+                f"Dropped the views of {', '.join(moved)}, which is not where they showed it. If that happens "
+                f"whenever the arm moves, the camera's pose in {self.fixed_frame} is wrong, and so are the fused "
+                "sets. Check the hand-eye calibration, the optical frame and the clocks.",
+                throttle_duration_sec=10.0,
+            )
         reason = self._monitor.void_reason or stale
         return replace(
             result, fused=[replace(each, guarantee=each.guarantee.voided(reason)) for each in sets]

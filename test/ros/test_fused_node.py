@@ -134,3 +134,23 @@ def test_an_earlier_fused_set_is_void_once_the_part_is_touched_or_out_of_sight(g
     cell.push(np.array([0, 5.0, 0]))
     assert not look().purses
     assert "does not show" in promise(after).reason
+
+
+def test_an_arm_whose_pose_is_stuck_is_warned_of(graph, estimator):
+    graph.start(
+        "purse_node", bundle="demo", simulated="true", max_age=60.0, fixed_frame="base", camera_pose="wrist"
+    )
+    cell = Workcell(Simulator({1: estimator.bundle.objects[0].mesh}), 4, 3.5)
+    frames = [cell.look(*np.radians([azimuth, 35])) for azimuth in (0, 110)]
+    graph.connect_camera()
+    send = pose_sender(graph, "topic")
+
+    def publish(*picture):
+        send(header := graph.publish(*picture), Pose.from_matrix(frames[0].camera_pose))
+        return header
+
+    graph.wait(
+        lambda: [graph.show(each.rgb, each.camera, publish) for each in frames] and "hand-eye" in graph.log,
+        60,
+    )
+    graph.diagnostic("fusion", lambda level, message, values: int(values["views that disagreed"]) > 0)
