@@ -12,8 +12,8 @@ def test_the_live_nodes_recorded_sets_score_as_the_estimator_does(tmp_path, fram
     from live_node import record_node
 
     source, bags = tmp_path / "source", (tmp_path / "whole", tmp_path / "light")
-    write_scene(source, frames[:6])
-    write_scene(tmp_path / "calibration", frames[6:12])
+    write_scene(source, frames[:6], simulated=True)
+    write_scene(tmp_path / "calibration", frames[6:12], simulated=True)
     assert main(["calibrate", str(bundle_copy), str(tmp_path / "calibration"), "--epsilon", "0.6"]) == 0
     # A short loop repeats its pictures, as only a simulated camera may. A busy machine answers late.
     record_node(bags, source, 6, [1], 3, bundle=bundle_copy, epsilon=0.6, simulated="true", max_age=600)
