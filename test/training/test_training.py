@@ -10,12 +10,13 @@ import torch
 import trimesh
 from torch.utils.data import default_convert
 
-from purse_ros.bundle import BASE, DEMO_BUNDLE, MATCHER, WEIGHTS, Bundle
+from purse_ros.bundle import BASE, DEMO_BUNDLE, MATCHER, WEIGHTS, Bundle, int8_file
 from purse_ros.cli import main
 from purse_ros.estimator import Estimator
 from purse_ros.networks.keypoints import PoseNetwork
 from purse_ros.networks.matcher import Matcher
 from purse_ros.objects.renderer import Canvas
+from purse_ros.training import loop
 from purse_ros.training.backgrounds import paintings
 from purse_ros.training.demo_object import tugboat
 from purse_ros.training.distillation import prune
@@ -41,6 +42,18 @@ DEVICES = [
 def batches(estimator):
     stage = Stage([tugboat()], [], paintings(3, np.random.default_rng(0)), upright=False)
     return Batches(stage, estimator.bundle.objects, estimator.bundle.settings.network, seed=0)
+
+
+@pytest.fixture
+def reuse_int8_graphs(monkeypatch):
+    """Later runs take a bundle's 8-bit graphs. Making them is most of a short run, and other runs here test it."""
+
+    def reuse(folder):
+        bundle = Bundle.load(folder)
+        graphs = {file: bundle.networks[file] for file in map(int8_file, bundle.graphs)}
+        monkeypatch.setattr(loop, "int8_graphs", lambda *_: graphs)
+
+    return reuse
 
 
 def test_a_batch_depends_on_its_number_alone(batches):
@@ -96,7 +109,10 @@ def test_mining_turns_what_the_detector_finds_in_a_photograph_into_a_negative(ba
     assert (tiles.classes[-1] == network.objects).all()
 
 
-def test_no_steps_keep_a_bundle_as_it_is_and_are_refused_for_other_meshes(tmp_path, bundle_copy, capsys):
+def test_no_steps_keep_a_bundle_as_it_is_and_are_refused_for_other_meshes(
+    tmp_path, bundle_copy, capsys, reuse_int8_graphs
+):
+    reuse_int8_graphs(DEMO_BUNDLE)
     mesh, manifest = tugboat(), bundle_copy / "manifest.json"
     trimesh.Trimesh(mesh.vertices, mesh.faces, process=False).export(tmp_path / "boat.ply")
     start = ["train", str(tmp_path / "boat.ply"), "--units", "m", "--steps", "0", "--init", str(bundle_copy)]
@@ -225,11 +241,14 @@ def test_crops_of_real_frames_carry_the_right_labels(frames, estimator):
     assert np.count_nonzero(agreement[crops.shown] > 0.98) >= 4
 
 
-def test_frames_that_trained_a_network_or_its_ancestor_never_calibrate_it(tmp_path, bop_folder, capsys):
+def test_frames_that_trained_a_network_or_its_ancestor_never_calibrate_it(
+    tmp_path, bop_folder, capsys, reuse_int8_graphs
+):
     trimesh.creation.box((100, 60, 40)).export(tmp_path / "box.stl")
     common = ["train", str(tmp_path / "box.stl"), "--units", "mm", "--steps", "1"]
     tuned, child = str(tmp_path / "tuned"), str(tmp_path / "child")
     assert main([*common, "--out", tuned, "--init", "demo", "--real", str(bop_folder / "test")]) == 0
+    reuse_int8_graphs(tmp_path / "tuned")
     assert main([*common, "--out", child, "--init", tuned]) == 0
     for verb in ("calibrate", "evaluate"):
         assert main([verb, child, str(bop_folder)]) == 1
