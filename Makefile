@@ -3,6 +3,11 @@ BIN := .venv/bin
 # With the variables of a sourced ROS, the environment's own ROS wheels would mix with that distribution.
 unexport PYTHONPATH AMENT_PREFIX_PATH LD_LIBRARY_PATH RMW_IMPLEMENTATION ROS_DISTRO
 HUMBLE ?= build/humble
+WORKERS ?= $(shell nproc)
+# A file stays on one worker, since its tests share nodes and bundles.
+PARALLEL := -n $(WORKERS) --maxprocesses 4 --dist loadfile
+# It measures the lag of a node that has the cores to itself.
+SOAK := test/ros/test_soak.py
 
 .PHONY: demo gpu-report quick test test-humble lint setup
 
@@ -10,11 +15,12 @@ demo: setup
 	$(BIN)/purse demo
 
 quick: setup
-	$(BIN)/pytest -m "not slow" --ignore test/ros --ignore test/training
+	$(BIN)/pytest $(PARALLEL) -m "not slow" --ignore test/ros --ignore test/training
 
 # ROS's launch tools find the node by the prefix, and its script finds Python by the path.
 test: setup
-	AMENT_PREFIX_PATH="$(CURDIR)/.venv" PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest
+	AMENT_PREFIX_PATH="$(CURDIR)/.venv" PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest $(PARALLEL) --ignore $(SOAK)
+	$(BIN)/pytest $(SOAK)
 
 test-humble:
 	test/humble/install.sh "$(HUMBLE)"

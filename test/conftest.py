@@ -10,6 +10,12 @@ import pytest
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
 
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+    # Namespaces do not keep /clock, /tf and /diagnostics apart. Domains up to 101 avoid Linux's ephemeral ports.
+    os.environ["ROS_DOMAIN_ID"] = str(1 + int(worker.removeprefix("gw")) % 101)
+    # There is a worker for each core, so these libraries' threads would only spin while they wait for one.
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 ROOT = Path(__file__).parents[1]
 
 
