@@ -57,6 +57,8 @@ def read_purse(message: msg.Purse) -> Purse:
 
 
 def size_text(message: msg.Purse) -> str:
+    if message.status == msg.Purse.FAILED:
+        return "has no set"
     angle, distance = message.bounds.rotation, message.bounds.center_translation
     return (
         f"within {np.degrees(angle):.0f} deg, {distance * 1000:.0f} mm"

@@ -104,3 +104,7 @@ def test_a_parameter_file_must_reach_the_node_that_it_is_meant_for(tmp_path, sec
 def test_a_planner_loads_neither_torch_nor_numba():
     code = "import sys, purse_ros.ros.messages; print({'torch', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_failure_is_not_called_a_wide_set():
+    assert size_text(failure_message("tugboat", "the camera has no pose")) == "has no set"
