@@ -13,7 +13,15 @@ from purse_ros import msg, srv
 from purse_ros.conformal.scores import Terms
 from purse_ros.estimator import conformalize
 from purse_ros.perception.observation import Observation
-from purse_ros.ros.messages import pose_message, purse_message, read_poses, read_purse, read_samples
+from purse_ros.ros.messages import (
+    failure_message,
+    pose_message,
+    purse_message,
+    read_poses,
+    read_purse,
+    read_samples,
+    size_text,
+)
 from purse_ros.ros.parameters import PARAMETERS, check_file
 
 
