@@ -46,12 +46,9 @@ def replaying_step(network: nn.Module, replay: PoseReplay | MatcherReplay, steps
         replay.add(*batch)
         # The losses are those of the step before, so that the next batch arrives while the GPU works.
         losses = dict(zip(names, map(float, latest), strict=True))
-        paces = torch.tensor([slowing * pace])
-        if device.type == "cuda":
-            with torch.cuda.device(device):
-                latest[:] = graph(1, paces)
-        else:
-            latest[:] = learn(paces)
+        paces = torch.tensor([slowing * pace], device=device)
+        with torch.cuda.device_of(paces):
+            latest[:] = (paces.is_cuda and graph(1, paces)) or learn(paces)
         return losses
 
     return step

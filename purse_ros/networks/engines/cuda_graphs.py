@@ -1,5 +1,6 @@
 """Replaying a module as a CUDA graph, which launches its hundred small kernels at the cost of one."""
 
+import logging
 from collections.abc import Callable
 from functools import lru_cache, partial
 
@@ -18,9 +19,24 @@ class Replayed:
         # Nothing in the cache refers to `self`. In a cycle, the graphs would be freed by a garbage collection,
         # which spoils any capture that is under way.
         self._graph = lru_cache(_KEPT)(partial(_capture, module))
+        self.has_failed = False
 
-    def __call__(self, batch: int, *inputs: Tensor) -> list[Tensor]:
-        """Run on the current device, padded to `batch` samples. The next call overwrites the results."""
+    def __call__(self, batch: int, *inputs: Tensor) -> list[Tensor] | None:
+        """Run on the current device, padded to `batch` samples. The next call overwrites the results.
+
+        `None` once that has failed, and the caller then runs the module itself.
+        """
+        if not self.has_failed:
+            try:
+                return self._replay(batch, inputs)
+            except RuntimeError as error:
+                self.has_failed, cause = True, str(error).partition("\n")[0]
+                logging.getLogger(__name__).warning(
+                    "CUDA graphs failed (%s). Running without them, which is slower.", cause
+                )
+        return None
+
+    def _replay(self, batch: int, inputs: tuple[Tensor, ...]) -> list[Tensor]:
         count = len(inputs[0])
         graph, slots, results = self._graph(tuple(((batch, *each.shape[1:]), each.dtype) for each in inputs))
         for slot, each in zip(slots, inputs, strict=True):

@@ -1,6 +1,5 @@
 """The GPU's engine, which also runs on a CPU: the graphs in PyTorch, on batches of crops of one uploaded frame."""
 
-import logging
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -49,16 +48,10 @@ class TorchEngine:
             self.run(name, *(self._tensor(each).repeat_interleave(batch, 0) for each in inputs))
 
     def _forward(self, name: str, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        if self.replays:
-            try:
-                return self._replayed[name](
-                    next(size for size in _BATCHES if size >= len(inputs[0])), *inputs
-                )
-            except RuntimeError as error:
-                self.replays, cause = False, str(error).partition("\n")[0]
-                logging.getLogger(__name__).warning(
-                    "CUDA graphs failed (%s). Running without them, which is slower.", cause
-                )
+        batch = next(size for size in _BATCHES if size >= len(inputs[0]))
+        if self.replays and (results := self._replayed[name](batch, *inputs)):
+            return results
+        self.replays = False
         return self._graphs[name](*inputs)
 
     def _tensor(self, samples: Any) -> Tensor:
