@@ -70,5 +70,10 @@ def _show_meshes(args: argparse.Namespace) -> None:
     if args.picture:
         save_sheet(args.picture, [np.vstack(column) for column in zip(*rows, strict=True)])
         print(f"Wrote {args.picture}.")
+    if "--symmetry" in command:
+        print(
+            "With --symmetry, a set does not say which of the like poses is the true one. "
+            "Drop it if your robot must know, as for a part with a tab."
+        )
     command += ["--upright", f"--up-axis={args.up_axis}"] if args.up_axis else []
     print(f"Next: {shlex.join(command)} --out BUNDLE")

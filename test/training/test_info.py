@@ -88,6 +88,14 @@ def test_a_mesh_is_described_and_drawn(info, tmp_path):
     assert 0.15 < np.mean((red > 90) & (blue == 0)) < 0.6
 
 
+def test_a_suggested_symmetry_comes_with_what_it_gives_up(info, tmp_path):
+    tab = trimesh.creation.box((10, 12, 5)).apply_translation((55, 15, 0))
+    (trimesh.creation.box((100, 50, 20)) + tab).export(path := tmp_path / "mount.stl")
+    *_, caveat, command = info(path, "--units", "mm").splitlines()
+    assert "--symmetry" in command
+    assert "Drop it if your robot must know" in caveat
+
+
 def test_a_package_path_is_found_in_a_sourced_workspace(info, tmp_path, monkeypatch):
     write_collada(tmp_path / "install/share/my_robot/meshes/u.dae")
     monkeypatch.setenv("AMENT_PREFIX_PATH", f"{tmp_path}/other:{tmp_path}/install")
