@@ -36,8 +36,14 @@ def _parse(
 ) -> dict[str, _Value]:
     """Each is NAME=VALUE, or a VALUE for all the others."""
     values: dict[str, _Value] = {}
+    given: dict[str, str] = {}
     for text in sorted(declared, key=lambda text: "=" in text):
         name, _, value = text.rpartition("=")
+        if given.setdefault(name, text) != text:
+            raise ValueError(
+                f"{option} {given[name]} and {option} {text} are both for {name or 'every object'}. "
+                f"Give each object one, as in {option} {name or names[0]}={value}."
+            )
         if name and name not in names:
             raise ValueError(f"{option} {text} names no object. The names are {', '.join(names)}.")
         try:

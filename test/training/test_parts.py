@@ -84,9 +84,11 @@ def test_a_colour_and_metal_reach_the_pictures(tmp_path):
         ("--color=lid=red", "names no object"),
         ("--color=reddish", "CSS colour"),
         ("--material=wood", "or metal"),
+        ("--color=red --color=blue", "both for every object"),
+        ("--material=box=metal --material=box=matte", "both for box"),
     ],
 )
 def test_a_finish_that_is_not_understood_is_refused(tmp_path, capsys, option, cause):
     trimesh.creation.box((120, 80, 40)).export(path := tmp_path / "box.stl")
-    assert main(["train", str(path), "--units", "mm", option, "--out", str(tmp_path / "box")]) == 1
+    assert main(["train", str(path), "--units", "mm", *option.split(), "--out", str(tmp_path / "box")]) == 1
     assert cause in capsys.readouterr().err
