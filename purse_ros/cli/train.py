@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from purse_ros.training.objects import Objects
 
 _STEPS_PER_OBJECT = 500  # about five minutes on two cores
+_KEYPOINTS = 16
 
 
 def add_units(parser: Any) -> None:
@@ -126,7 +127,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SHARE",
         help="of the scenes, with clutter right in front of the object (default: 0.15)",
     )
-    add("--keypoints", type=between(4, 64), default=16, help="for each object (default: %(default)s)")
+    add("--keypoints", type=between(4, 64), default=_KEYPOINTS, help="for each object (default: %(default)s)")
     add(
         "--add-to",
         metavar="BUNDLE",
@@ -169,7 +170,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from purse_ros.bundle import training_folder
     from purse_ros.networks.engines.engine import choose_device
-    from purse_ros.training.adding import EXTENDED, save_added
+    from purse_ros.training.adding import EXTENDED, check_matcher_stays, save_added
     from purse_ros.training.job import TrainingJob
     from purse_ros.training.loop import train
 
@@ -193,10 +194,15 @@ def run(args: argparse.Namespace) -> None:
             args.init,
             args.add_to,
             args.real,
+            args.units,
+            args.keypoints != _KEYPOINTS,
+            args.seed,
         )
     ):
         raise ValueError(f"a resumed run keeps its objects and scenes. Run `{resume}`.")
     job = TrainingJob.load(state)
+    if job.extends:
+        check_matcher_stays(args.matcher_steps)
     if args.resume and (changes := _changes(args)):
         job = replace(job, **changes)
         job.save(state)

@@ -18,12 +18,16 @@ def check_addable(bundle: Bundle, models: tuple[ObjectModel, ...], matcher_steps
         raise ValueError(
             "--add-to takes a bundle that `purse train` wrote. Adopt all the meshes again instead."
         )
-    if matcher_steps:
-        raise ValueError("the matcher serves the other parts too, so it must stay. Drop --matcher-steps.")
+    check_matcher_stays(matcher_steps)
     if taken := {each.name for each in bundle.objects} & {each.name for each in models}:
         raise ValueError(f"the bundle has {', '.join(sorted(taken))} already. Give other --names.")
     if len(bundle.objects) + len(models) > MAX_OBJECTS:
         raise ValueError(f"a bundle holds {MAX_OBJECTS} objects. Train another.")
+
+
+def check_matcher_stays(matcher_steps: int | None) -> None:
+    if matcher_steps:
+        raise ValueError("the matcher serves the other parts too, so it must stay. Drop --matcher-steps.")
 
 
 def keep_extended(source: Path, run: Path) -> None:

@@ -1,4 +1,5 @@
 import json
+import shutil
 from itertools import islice
 
 import numpy as np
@@ -76,3 +77,18 @@ def test_a_name_that_is_taken_is_refused(added, capsys):
     command = ["train", str(added.with_name("twin.ply")), "--units", "m", "--add-to", str(added)]
     assert main([*command, "--out", str(added.with_name("three"))]) == 1
     assert "has twin already" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ("--matcher-steps=1", "Drop --matcher-steps"),
+        ("--seed=4", "a resumed run keeps"),
+        ("--keypoints=8", "a resumed run keeps"),
+        ("--units=cm", "a resumed run keeps"),
+    ],
+)
+def test_a_resumed_run_refuses_options_that_would_change_nothing(added, tmp_path, capsys, option, cause):
+    shutil.copytree(added.with_name("both.training"), tmp_path / "both.training")
+    assert main(["train", "--out", str(tmp_path / "both"), "--resume", option]) == 1
+    assert cause in capsys.readouterr().err
