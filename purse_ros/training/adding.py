@@ -33,9 +33,9 @@ def check_matcher_stays(matcher_steps: int | None) -> None:
 def keep_extended(source: Path, run: Path) -> None:
     """So that the run can move to another machine."""
     _calibrations(source, Bundle.load(source))  # One that cannot be used stops the run now.
-    shutil.copytree(
-        source, run / EXTENDED, ignore=shutil.ignore_patterns("*.previous.json"), dirs_exist_ok=True
-    )
+    if (run / EXTENDED).exists():  # A start that was refused left it, perhaps of another bundle.
+        shutil.rmtree(run / EXTENDED)
+    shutil.copytree(source, run / EXTENDED, ignore=shutil.ignore_patterns("*.previous.json"))
 
 
 def save_added(trained: Bundle, source: Path, out: Path) -> None:

@@ -11,6 +11,7 @@ from purse_ros.cli import main
 from purse_ros.conformal.calibration import Calibration
 from purse_ros.datasets.bop import write_scene
 from purse_ros.estimator import Estimator
+from purse_ros.training.adding import keep_extended
 from purse_ros.training.demo_object import tugboat
 from purse_ros.training.simulator import simulate
 
@@ -92,3 +93,10 @@ def test_a_resumed_run_refuses_options_that_would_change_nothing(added, tmp_path
     shutil.copytree(added.with_name("both.training"), tmp_path / "both.training")
     assert main(["train", "--out", str(tmp_path / "both"), "--resume", option]) == 1
     assert cause in capsys.readouterr().err
+
+
+def test_a_second_start_keeps_no_calibration_from_the_first(tmp_path):
+    other = shutil.copytree(DEMO_BUNDLE, tmp_path / "other", ignore=shutil.ignore_patterns("*.depth.*"))
+    for source in (DEMO_BUNDLE, other):
+        keep_extended(source, tmp_path / "run")
+    assert not list((tmp_path / "run").rglob("*.depth.*"))
