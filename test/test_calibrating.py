@@ -9,10 +9,12 @@ from pathlib import Path
 import pytest
 from hard_scenes import panned
 
+from purse_ros.calibrating.advice import seldom_found
 from purse_ros.calibrating.records import record
 from purse_ros.cli import main
 from purse_ros.conformal.calibration import Calibration
 from purse_ros.conformal.calibration_files import calibrated, replace_calibrations
+from purse_ros.conformal.rule import Rule
 from purse_ros.datasets.bop import write_scene
 from purse_ros.training.demo_object import tugboat
 from purse_ros.training.real_frames import RealFrames
@@ -30,6 +32,12 @@ def test_too_few_frames_replace_nothing_and_say_how_many_more_are_needed(
     assert main(["calibrate", str(bundle_copy), str(tmp_path / "one")]) == 1
     assert "tugboat has 1 calibration frames; epsilon 0.1 needs 9. Add 8 more" in capsys.readouterr().err
     assert contents(bundle_copy) == before
+
+
+def test_the_frames_to_record_allow_for_those_that_get_no_set():
+    assert "2 of 90 have one, so that takes about 315 more" in seldom_found(2, 90, Rule(0.1))
+    assert not seldom_found(5, 5, Rule(0.1))
+    assert not seldom_found(9, 90, Rule(0.1))
 
 
 def test_every_calibration_that_was_replaced_is_kept(bundle_copy, frames, tmp_path):

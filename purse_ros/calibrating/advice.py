@@ -6,6 +6,8 @@ import numpy as np
 
 from purse_ros.bundle import Bundle
 from purse_ros.calibrating.records import Record
+from purse_ros.conformal.rule import Rule
+from purse_ros.conformal.thresholds import frames_needed
 from purse_ros.networks.crops import turn_towards
 from purse_ros.objects.model import ObjectModel
 from purse_ros.objects.resting import ANY, STABLE, Resting, random_view
@@ -35,6 +37,17 @@ def advice(bundle: Bundle, model: ObjectModel, records: list[Record]) -> Iterato
                 f"Warning: {rare.sum()} of {len(rare)} frames show {model.name} from where training hardly did, "
                 f"and {found[rare].sum()} of those have a set. Train it {remedy}."
             )
+
+
+def seldom_found(found: int, shown: int, rule: Rule) -> str:
+    """A sentence to follow the number of frames that are lacking, where far more must be recorded to get them."""
+    lacking = frames_needed(rule.epsilon, rule.delta) - found
+    if lacking <= 0 or not 0 < found < _POOR_SHARE * shown:
+        return ""
+    return (
+        f" Only frames with a set count, and {found} of {shown} have one, "
+        f"so that takes about {round(lacking * shown / found)} more like these."
+    )
 
 
 def _are_rare(model: ObjectModel, views: np.ndarray) -> np.ndarray:

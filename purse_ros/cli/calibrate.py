@@ -142,7 +142,7 @@ def _calibrate(
 ) -> "tuple[Calibration, GroupCalibration]":
     import numpy as np
 
-    from purse_ros.calibrating.advice import advice
+    from purse_ros.calibrating.advice import advice, seldom_found
     from purse_ros.calibrating.calibrate import calibrate, frames_showing, label_warning
     from purse_ros.calibrating.groups import calibrate_groups
     from purse_ros.calibrating.offsets import check_offsets
@@ -184,9 +184,9 @@ def _calibrate(
         try:
             rule.thresholds(model.name, calibration.of(model.name, rule.score))
         except ValueError as error:
-            raise ValueError(
-                f"nothing was written. {str(error).replace('raise epsilon', 'raise --epsilon')}"
-            ) from error
+            cause = str(error).replace("raise epsilon", "raise --epsilon")
+            found, frames = calibration.of(model.name, rule.score).rows, frames_showing(model, records)
+            raise ValueError(f"nothing was written. {cause}{seldom_found(found, frames, rule)}") from error
     groups = calibrate_groups(models, records, rule.score, label_errors(runs), np.random.default_rng(0))
     if len(models) < len(bundle.objects):
         return _with_the_others(calibration, groups, folder, bundle)
