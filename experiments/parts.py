@@ -44,7 +44,7 @@ def row(part: str) -> str:
         result = folder / f"{part}{''.join(depth)}.json"
         purse(result, "evaluate", bundle, data, "--every-frame", *depth, "--json", result)
         found = json.loads(result.read_text())["objects"][part]
-        degrees, metres = (found[key] or math.inf for key in ("rotation_bound", "center_bound"))
+        degrees, metres = (float(found[key] or "inf") for key in ("rotation_bound", "center_bound"))
         cells += [f"{found[key]:.0%}" for key in ("covered", "answered", "recalled")]
         cells.append(f"{math.degrees(degrees):.1f}°, {1000 * metres:.1f} mm")
     return f"| {' | '.join(cells)} |"

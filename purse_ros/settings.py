@@ -157,7 +157,7 @@ class OrientationSettings:
 
     # An instance is published only if its best orientation leads every other by a margin.
     margin: float = 0.7
-    copy_margin: float = 2.0
+    copy_margin: float = 1.5
     depth_weight: float = 15.0  # what all of the surface's agreeing with the depth adds
 
 

@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 import pytest
 import trimesh
+from hard_scenes import disturbed
 from scipy.spatial.transform import Rotation
 
 from purse_ros.geometry import Pose
@@ -55,3 +56,23 @@ def test_a_nearly_symmetric_part_is_never_published_half_a_turn_wrong(mount, dep
             errors[name] += [each.pose.gap_to(truth, mount.center)[0] for each in pipeline(observation)]
     assert sum(each > 2 for each in errors["blind"]) >= 3
     assert max(errors["wary"], default=0) < 0.3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("depth", [False, True])
+def test_a_rough_pose_does_not_lose_to_its_own_half_turn(tmp_path, depth):
+    walls = [((8, 36, 34), (26 * side, 7 * side, 25)) for side in (1, -1)]
+    boxes = [((100, 50, 8), (0, 0, 4)), *walls, ((10, 12, 5), (55, 15, 2.5))]  # The last is a small tab.
+    solids = [trimesh.creation.box(size).apply_translation(place) for size, place in boxes]
+    trimesh.util.concatenate(solids).export(tmp_path / "mount.stl")
+    (mount,) = read_objects([tmp_path / "mount.stl"], "mm", None, [], 16).models
+    bundle = replace(adopt_external((mount,)), objects=(mount,))
+    pipeline, errors = Pipeline(bundle, "cpu", depth_objects=["mount"] * depth), []
+    rng = np.random.default_rng(0)
+    for frame in islice(simulate({1: mount.mesh}, 6, depth=depth), 16):
+        truth = frame.poses_of(1)
+        rough = disturbed(truth, mount, np.radians(30), 0.02, rng)
+        found = pipeline(Observation(frame.rgb, frame.camera, frame.depth, poses={"mount": rough}))
+        errors += [each.pose.gap_to(truth.at(0), mount.center)[0] for each in found]
+    assert max(errors, default=0) < 0.3
+    assert len(errors) >= 7 * depth

@@ -1,20 +1,19 @@
 """How sure a matched pose is, and choosing among the orientations that one instance may have."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.special import expit
 
 from purse_ros.geometry import Pose
 from purse_ros.objects.model import ObjectModel
-from purse_ros.perception.hypothesis import Hypothesis
+from purse_ros.perception.hypothesis import NO_DEPTH, Hypothesis
 from purse_ros.perception.keypoints import KeypointPrediction
 from purse_ros.perception.observation import Observation
 from purse_ros.perception.orientations import (
     Matching,
     all_around,
-    distinct_matches,
     filling,
     near_copies,
     searched,
@@ -73,17 +72,31 @@ class Contests:
             if self._is_settled(each) or not _is_among(each, taken):
                 yield self._rivals(each, [Match(each.fit, each.match_presence)])
 
-    def winner(self, rivals: list[Hypothesis | None]) -> Hypothesis | None:
-        """The best, if it leads by the margin. `None` stands for one that the depth has rejected."""
-        settings, left = self._settings, list(filter(None, rivals))
-        weight = settings.depth_weight * any(each.depth.used for each in left)
+    def winner(
+        self, rivals: list[Hypothesis], with_depth: Callable[[Hypothesis], Hypothesis | None]
+    ) -> Hypothesis | None:
+        """The orientation that leads the others, and then the copy of it that leads under the near symmetries."""
+        settings = self._settings
+        left = list(filter(None, map(with_depth, rivals)))
+        best = _leader(left, settings.margin, settings.depth_weight)
+        if best is None or not len(best.model.near_symmetries):
+            return best
 
-        def merit(each: Hypothesis) -> float:
-            return each.match_presence + weight * each.depth.evidence
-
-        left.sort(key=merit, reverse=True)
-        is_clear = len(left) < 2 or merit(left[0]) - merit(left[1]) >= self._margin(left[0].model)
-        return left[0] if left and is_clear else None
+        # Copies start from the final pose, since a rough one would lose to its own copy by chance.
+        copies = near_copies(self._match, best.model, best.pose, settings)
+        plain = best._replace(depth=NO_DEPTH)
+        left = list(
+            filter(
+                None, (with_depth(matched(plain, each, self._matrix, self._confidence)) for each in copies)
+            )
+        )
+        # The matcher hardly tells copies apart, so it needs a wider lead than before. The depth needs the same.
+        weight = settings.depth_weight * settings.copy_margin / settings.margin
+        best = _leader(left, settings.copy_margin, weight * all(each.depth.used for each in left))
+        # One of two wrong poses may lead as well.
+        return (
+            best if best and (best.depth.used or best.match_presence >= settings.settled_presence) else None
+        )
 
     def _starts(self, proposal: Hypothesis) -> list[Pose]:
         """A wrong orientation comes with a wrong distance, so the detector's box gives the place."""
@@ -103,19 +116,24 @@ class Contests:
             settings.agreed_presence if agrees else settings.settled_presence
         )
 
-    def _margin(self, model: ObjectModel) -> float:
-        return self._settings.copy_margin if len(model.near_symmetries) else self._settings.margin
-
-    def _rivals(self, hypothesis: Hypothesis, matches: list[Match]) -> list[Hypothesis]:
-        """With the best one's near copies. One that is far behind by colour is not worth the depth's time."""
-        model = hypothesis.model
-        copies = near_copies(self._match, model, matches[0].fit.pose, self._settings)
-        ranked = sorted(matches + copies, key=lambda each: -each.presence)
+    def _rivals(self, hypothesis: Hypothesis, ranked: list[Match]) -> list[Hypothesis]:
+        """One that is far behind by colour is not worth the depth's time."""
         return [
             matched(hypothesis, each, self._matrix, self._confidence)
-            for each in distinct_matches(model, ranked, self._settings)
-            if each.presence > ranked[0].presence - 2 * self._margin(model)
+            for each in ranked
+            if each.presence > ranked[0].presence - 2 * self._settings.margin
         ]
+
+
+def _leader(rivals: list[Hypothesis], margin: float, depth_weight: float) -> Hypothesis | None:
+    """The best, if it leads by the margin."""
+
+    def merit(each: Hypothesis) -> float:
+        return each.match_presence + depth_weight * each.depth.evidence
+
+    ranked = sorted(rivals, key=merit, reverse=True)
+    is_clear = len(ranked) < 2 or merit(ranked[0]) - merit(ranked[1]) >= margin
+    return ranked[0] if ranked and is_clear else None
 
 
 def _is_among(hypothesis: Hypothesis, others: list[Hypothesis]) -> bool:

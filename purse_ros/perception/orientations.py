@@ -70,9 +70,9 @@ def searched(
 def near_copies(
     match: Matching, model: ObjectModel, pose: Pose, settings: OrientationSettings
 ) -> list[Match]:
-    """The pose under each of the object's near symmetries, matched."""
-    starts = [pose @ Pose.from_matrix(each) for each in model.near_symmetries]
-    return best_matches(match, model, starts, settings.copy_rounds, 1.0) if starts else []
+    """The pose and its copies under the object's near symmetries, each matched as often as the others."""
+    starts = [pose, *(pose @ Pose.from_matrix(each) for each in model.near_symmetries)]
+    return best_matches(match, model, starts, settings.copy_rounds, 1.0)
 
 
 def distinct_matches(model: ObjectModel, ranked: list[Match], settings: OrientationSettings) -> list[Match]:
@@ -80,10 +80,12 @@ def distinct_matches(model: ObjectModel, ranked: list[Match], settings: Orientat
 
 
 def _distinct(model: ObjectModel, poses: list[Pose], angle: float) -> list[int]:
-    """Those that are farther than this angle from every earlier one of them, under any declared symmetry."""
+    """Those that are farther than this angle from every earlier one of them, under any symmetry, declared or near."""
+    near = np.concatenate([np.eye(4)[None], model.near_symmetries])
+    turns = (near[:, None] @ model.symmetry.transforms)[..., :3, :3].reshape(-1, 3, 3)
     kept, copies = list[int](), np.zeros((0, 3, 3))
     for index, pose in enumerate(poses):
         if not ((copies * pose.rotation).sum((1, 2)) > 1 + 2 * np.cos(angle)).any():
             kept.append(index)
-            copies = np.concatenate([copies, pose.rotation @ model.symmetry.transforms[:, :3, :3]])
+            copies = np.concatenate([copies, pose.rotation @ turns])
     return kept

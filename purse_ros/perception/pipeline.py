@@ -144,8 +144,9 @@ class Pipeline:
         rivals = contests.among(final, proposed, kept)
 
         # Depth, where there is some, refines each pose further or rejects it. An instance needs a clear winner.
-        checked = ([self._with_depth(each, observation) for each in own] for own in rivals)
-        return self._select(list(filter(None, map(contests.winner, checked))), kept, rough=False)
+        with_depth = partial(self._with_depth, observation=observation)
+        winners = [contests.winner(own, with_depth) for own in rivals]
+        return self._select(list(filter(None, winners)), kept, rough=False)
 
     def _with_depth(self, hypothesis: Hypothesis, observation: Observation) -> Hypothesis | None:
         if not self.depth_objects:
