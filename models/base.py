@@ -1,19 +1,16 @@
-"""Train the weights from which new bundles start: python models/base.py DATA FOLDER [TRAIN OPTION...]
+"""Train on 64 meshes, for weights that new parts can start from: python models/base.py DATA FOLDER [OPTION...]
 
-It writes FOLDER/bundle, and then the package's `base` from it. README.md has the options that were given.
+It writes FOLDER/bundle, which `purse train --init` takes. The options are those of `purse train`.
 """
 
 import shutil
 import sys
 from pathlib import Path
 
-import safetensors.torch
 import trimesh
 from trimesh.creation import annulus, box, cylinder
 
-from purse_ros.bundle import BASE, MATCH, MATCHER, WEIGHTS, int8_file
 from purse_ros.cli import main
-from purse_ros.training.base import FILE, write_base
 from purse_ros.training.objects import read_objects
 
 HELD_OUT = [
@@ -59,7 +56,4 @@ for model in models:
 scenes = ["--backgrounds", data / "backgrounds", "--distractors", data / "distractors", "--occlusion", 0.35]
 bundle = folder / "bundle"
 arguments = ["train", folder / "meshes", "--units", "mm", *options, *scenes, "--out", bundle, *sys.argv[3:]]
-if main(list(map(str, arguments))) == 0 and bundle.exists():
-    write_base(safetensors.torch.load_file(bundle / WEIGHTS), FILE)
-    for name in (MATCHER, int8_file(MATCH)):
-        shutil.copy(bundle / name, BASE)
+sys.exit(main(list(map(str, arguments))))
