@@ -39,5 +39,5 @@ setup: .venv/.installed
 .venv/.installed: pyproject.toml requirements.txt setup.py CMakeLists.txt package.xml \
 		$(wildcard msg/* srv/* include/*/* launch/*.py config/* scripts/*)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet torch==2.13.0 --editable ".[ros,sdp,dev]"
+	$(BIN)/pip install --quiet $(PIP_OPTIONS) torch==2.13.0 --editable ".[ros,sdp,dev]"
 	touch $@

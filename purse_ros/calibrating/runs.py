@@ -37,6 +37,7 @@ class RunOptions:
     probe: list[dict[str, Any]] = field(default_factory=list)  # of a calibration that the frames are to test
     depth: tuple[str, ...] = ()  # the objects for which depth is used
     source: PoseSource = field(default_factory=PoseSource)
+    only: tuple[str, ...] = ()  # With any, the other objects are not looked for.
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,9 @@ def run_one(options: RunOptions, path: Path) -> Run:
         )
         check_probe(pipeline, probe)
         probe = probe or make_probe(pipeline)
+        pipeline.sought = tuple(
+            each for each in pipeline.sought if not options.only or each.name in options.only
+        )
         for frame in progress(data, path.name, "frame", len(data)):
             recorder.predict(frame, pipeline)
     left_out = data.left_out + recorder.left_out

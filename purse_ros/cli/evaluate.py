@@ -129,6 +129,8 @@ def run(args: argparse.Namespace) -> int:
     colour = Calibration.load(folder, bundle.fingerprint, [precision]) if stored and args.depth else None
     if stored and not args.only:  # A part that was added may still wait for its calibration.
         names = [model.name for model in bundle.serving((colour or stored).distances).objects]
+        if waiting := [model.name for model in bundle.objects if model.name not in names]:
+            print(f"These have no calibration yet, and are left out: {', '.join(waiting)}.")
     models = [model for model in bundle.objects if model.name in names]
     for model in (each for each in models if each.near_symmetry_options):
         print(near_symmetry_advice(model.name, model.near_symmetry_options))
@@ -148,6 +150,7 @@ def run(args: argparse.Namespace) -> int:
         probe=stored.probe if stored else (),
         depth=depth,
         source=source,
+        only=names,
     )
 
     records = [entry for each in runs for entry in each.records]

@@ -235,6 +235,7 @@ def run_data(
     probe: Sequence = (),
     depth: Collection[str] = (),
     source: "PoseSource | None" = None,
+    only: Collection[str] = (),
 ) -> "list[Run]":
     """Record every DATA, and say what became of its frames."""
     from purse_ros.calibrating.runs import RunOptions, run_all
@@ -250,6 +251,7 @@ def run_data(
         probe=list(probe),
         depth=tuple(depth),
         source=source or PoseSource(),
+        only=tuple(only),
     )
     runs = run_all(options, list(dict.fromkeys(args.data)), args.workers, args.scheduler)
     if describe:

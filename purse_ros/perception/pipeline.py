@@ -55,6 +55,7 @@ class Pipeline:
         self.engine = open_engine(bundle, device, self.precision, threads)
         self.proposer = open_proposer(bundle, self.engine, self.threads, votes="vote" in scores)
         self.refiner = Refiner(bundle, self.engine)
+        self.sought = bundle.objects  # One may be left out, as no object's predictions depend on another's.
 
     def __call__(self, observation: Observation) -> Iterator[Prediction]:
         """The predictions as they are made: object by object, and each object's surest instance first."""
@@ -67,7 +68,7 @@ class Pipeline:
         image = self.prepare(observation)
         find = partial(self._find, self.proposer(observation, image), image, observation)
         # A GPU takes all objects in one batch. On a CPU each object is a task of its own.
-        groups = [self.bundle.objects] if self.engine.batched else [[model] for model in self.bundle.objects]
+        groups = [self.sought] if self.engine.batched else [[model] for model in self.sought]
         return chain.from_iterable(background_map(self.threads, find, groups))
 
     def prepare(self, observation: Observation) -> Pyramid:

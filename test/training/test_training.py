@@ -213,7 +213,8 @@ def test_pruning_changes_nothing_if_the_narrow_widths_hold_every_live_channel(ba
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_detector_steps_resume_and_replace_the_detector_alone(tmp_path, capsys, device):
+def test_detector_steps_resume_and_replace_the_detector_alone(tmp_path, capsys, device, reuse_int8_graphs):
+    reuse_int8_graphs(DEMO_BUNDLE)  # Its detector has the same layout.
     mesh, out = tugboat(), ["--out", str(tmp_path / "new"), "--device", device]
     trimesh.Trimesh(mesh.vertices, mesh.faces, process=False).export(tmp_path / "boat.ply")
     start = ["train", str(tmp_path / "boat.ply"), *out, "--units", "m", "--init", "demo", "--steps", "0"]
@@ -247,8 +248,8 @@ def test_frames_that_trained_a_network_or_its_ancestor_never_calibrate_it(
     trimesh.creation.box((100, 60, 40)).export(tmp_path / "box.stl")
     common = ["train", str(tmp_path / "box.stl"), "--units", "mm", "--steps", "1"]
     tuned, child = str(tmp_path / "tuned"), str(tmp_path / "child")
+    reuse_int8_graphs(DEMO_BUNDLE)
     assert main([*common, "--out", tuned, "--init", "demo", "--real", str(bop_folder / "test")]) == 0
-    reuse_int8_graphs(tmp_path / "tuned")
     assert main([*common, "--out", child, "--init", tuned]) == 0
     for verb in ("calibrate", "evaluate"):
         assert main([verb, child, str(bop_folder)]) == 1
