@@ -5,7 +5,7 @@ unexport PYTHONPATH AMENT_PREFIX_PATH LD_LIBRARY_PATH RMW_IMPLEMENTATION ROS_DIS
 HUMBLE ?= build/humble
 WORKERS ?= $(shell nproc)
 # A file stays on one worker, since its tests share nodes and bundles.
-PARALLEL := -n $(WORKERS) --maxprocesses 4 --dist loadfile
+PARALLEL := -n $(WORKERS) --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 # It measures the lag of a node that has the cores to itself.
 SOAK := test/ros/test_soak.py
 

@@ -19,6 +19,12 @@ if worker := os.environ.get("PYTEST_XDIST_WORKER"):
 ROOT = Path(__file__).parents[1]
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that the workers end together."""
+    longest = ("test_training.py", "test_lmo.py", "test_node.py", "test_depth.py", "test_adding.py")
+    items.sort(key=lambda item: item.path.name not in longest)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

@@ -32,8 +32,11 @@ class TrainingJob:
     occlusion: float = 0.15  # the share of the scenes with clutter right in front of the object
     extends: bool = False  # Its objects are added to a bundle, of which the run keeps a copy.
 
+    def photos(self) -> list[np.ndarray]:
+        return read_photos(self.backgrounds) if self.backgrounds else []
+
     def stage(self) -> Stage:
-        photos = read_photos(self.backgrounds) if self.backgrounds else []
+        photos = self.photos()
         pictures = photos + paintings(len(photos) // 5 if photos else 100, np.random.default_rng(self.seed))
         count = len(self.models)
         resting, materials = [each.resting for each in self.models], [each.material for each in self.models]

@@ -43,7 +43,7 @@ _DECAY_SHARE = 0.9
 
 def start(job: TrainingJob, folder: Path, initial: Path | None) -> None:
     """Store the job with its first checkpoints: the packaged weights, or the bundle `initial`'s."""
-    job.stage()  # Reads the photographs, so that a bad one stops the run before anything is stored.
+    job.photos()  # A bad one stops the run before anything is stored.
     real = job.real_frames()
     seen = set(real.digests if real else ())
     torch.manual_seed(job.seed)
