@@ -40,6 +40,7 @@ def test_the_frames_to_record_allow_for_those_that_get_no_set():
     assert not seldom_found(9, 90, Rule(0.1))
 
 
+@pytest.mark.slow
 def test_every_calibration_that_was_replaced_is_kept(bundle_copy, frames, tmp_path):
     earlier = set()
     for number in range(3):

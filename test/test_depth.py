@@ -34,6 +34,7 @@ def holds(estimate, frame):
     return estimate.contains(*frame.poses_of(1))[0]
 
 
+@pytest.mark.slow
 def test_depth_covers_the_truth_with_sets_that_a_gripper_can_use(rgbd, estimator, depth_frames):
     pairs = [
         (each, frame) for frame in depth_frames for each in rgbd(frame.rgb, frame.camera, depth=frame.depth)
@@ -114,6 +115,7 @@ def test_depth_that_slips_aside_is_borne_and_then_named(rgbd, easy_depth_frame, 
 
 
 @pytest.mark.parametrize("length", [5, 8])
+@pytest.mark.slow
 def test_a_smear_too_slight_to_void_the_promise_widens_the_sets(rgbd, depth_frames, length):
     outcomes = [
         (each.guarantee.in_force, holds(each, frame))
@@ -125,6 +127,7 @@ def test_a_smear_too_slight_to_void_the_promise_widens_the_sets(rgbd, depth_fram
     assert outcomes.count((True, False)) <= 4
 
 
+@pytest.mark.slow
 def test_sets_grow_beyond_the_range_that_was_calibrated(rgbd):
     simulator, outcomes = stage(1, depth=True), []
     for _ in range(20):

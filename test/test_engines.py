@@ -61,6 +61,7 @@ def radii(pipeline, frames):
     return [seen.unit_sets["pose"].cut.distance for seen in found]
 
 
+@pytest.mark.slow
 def test_the_cpu_runs_in_int8_without_pytorch():
     code = (
         "import sys; from purse_ros.estimator import Estimator; import purse_ros.monitor;"
@@ -80,6 +81,7 @@ def test_onnx_runtime_keeps_no_telemetry(module, tmp_path):
     assert (output.strip(), list(tmp_path.rglob(".onnxruntime"))) == (b"1", [])
 
 
+@pytest.mark.slow
 def test_nothing_is_compiled_or_loaded_after_warming_up(easy_frame, tmp_path):
     np.save(tmp_path / "rgb.npy", easy_frame.rgb)
     code = f"""
@@ -159,6 +161,7 @@ class HostTraffic(TorchDispatchMode):
         return function(*args, **(kwargs or {}))
 
 
+@pytest.mark.slow
 def test_every_pass_can_be_captured_in_a_graph(estimator):
     """On the meta device, any tensor that is left on the CPU is an error too."""
     crops = torch.zeros(2, 112, 112, 3, dtype=torch.uint8, device="meta")
@@ -194,6 +197,7 @@ def test_a_frame_on_the_device_is_shrunk_and_cropped_as_opencv_does(easy_frame, 
         assert np.quantile(errors, 0.999) <= 2
 
 
+@pytest.mark.slow
 def test_threads_and_concurrent_callers_change_no_result(estimator, frames):
     frames = [*frames[:6], next(grid_frames(estimator.bundle.objects, 6, 640, 480))]
     alone = Pipeline(estimator.bundle, "cpu", threads=1)

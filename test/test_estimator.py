@@ -28,6 +28,7 @@ def holds_truth(estimate, frame):
     return estimate.contains(*frame.poses_of(1))[0]
 
 
+@pytest.mark.slow
 def test_sets_hold_the_truth_on_new_frames_and_bounds_hold_every_sample(estimator, frames):
     found = [(estimate, frame) for frame in frames for estimate in estimator(frame.rgb, frame.camera)]
     assert len(found) >= 25
@@ -93,6 +94,7 @@ def test_one_frame_gives_one_answer(estimator, easy_frame):
     np.testing.assert_array_equal(first.samples[1], second.samples[1])
 
 
+@pytest.mark.slow
 def test_a_frame_full_of_instances_has_a_set_for_most(estimator):
     frames = list(islice(grid_frames(estimator.bundle.objects, 20, 640, 480), 3))
     found = [(estimate, frame) for frame in frames for estimate in estimator(frame.rgb, frame.camera)]
@@ -226,6 +228,7 @@ def test_a_bundle_that_an_editor_saved_again_still_loads(bundle_copy, estimator)
     assert Estimator.load(bundle_copy).bundle.fingerprint == estimator.bundle.fingerprint
 
 
+@pytest.mark.slow
 def test_the_library_runs_without_ros():
     blocked = "sys.modules.update(dict.fromkeys(['rclpy', 'purse_ros.msg', 'std_msgs', 'trimesh']))"
     code = f"import sys; {blocked}; import purse_ros.training.loop, purse_ros.evaluation.metrics, purse_ros.frames"

@@ -172,6 +172,7 @@ json.dump(results, sys.stdout)
 """
 
 
+@pytest.mark.slow
 def test_decoding_agrees_with_cv_bridge():
     """Debian's build runs under the system's Python. It ignores `step`, and has no YUYV."""
 

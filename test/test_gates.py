@@ -19,6 +19,7 @@ def gate(tmp_path, frames, *options):
     return main(["evaluate", "demo", str(tmp_path / "data"), "--every-frame", *map(str, options)])
 
 
+@pytest.mark.slow
 def test_enough_good_frames_pass(tmp_path, frames):
     assert (
         gate(
@@ -40,6 +41,7 @@ def test_enough_good_frames_pass(tmp_path, frames):
 @pytest.mark.parametrize(
     ("zoom", "options", "cause"), [(1, [], "made on renders"), (1.01, ["--simulated"], "not the calibrated")]
 )
+@pytest.mark.slow
 def test_sets_that_promise_nothing_pass_no_gate(tmp_path, frames, capsys, zoom, options, cause):
     camera = Camera(frames[0].camera.matrix * [[zoom], [zoom], [1]], 640, 480)
     shown, output = [replace(frame, camera=camera) for frame in frames[:6]], tmp_path / "out.json"

@@ -26,6 +26,7 @@ def monitor(estimator):
     return Monitor(estimator)
 
 
+@pytest.mark.slow
 def test_lasting_blur_rings_the_alarm_which_voids_the_promise_until_it_is_reset(monitor, frames, easy_frame):
     for frame in frames:
         monitor(cv2.GaussianBlur(frame.rgb, (0, 0), 4), frame.camera)
@@ -37,6 +38,7 @@ def test_lasting_blur_rings_the_alarm_which_voids_the_promise_until_it_is_reset(
     assert monitor(easy_frame.rgb, easy_frame.camera)[0].guarantee.in_force
 
 
+@pytest.mark.slow
 def test_a_wrist_that_blurs_while_it_moves_has_the_promise_whenever_it_rests(monitor, frames, easy_frame):
     for start in range(0, 30, 6):
         for frame in frames[start : start + 6]:
@@ -80,6 +82,7 @@ def test_a_looped_recording_counts_once(monitor, seen):
     assert 25 <= counts[0] == counts[1]
 
 
+@pytest.mark.slow
 def test_a_camera_parked_on_the_hardest_view_is_one_view_whoever_walks_past(monitor, seen):
     hardest, (found, *_) = min((view for view in seen if view[1]), key=lambda view: view[1][0].confidence)
     rgb, camera = hardest.rgb, hardest.camera

@@ -41,6 +41,7 @@ def mount(tmp_path_factory):
 
 
 @pytest.mark.parametrize("depth", [False, True])
+@pytest.mark.slow
 def test_a_nearly_symmetric_part_is_never_published_half_a_turn_wrong(mount, depth):
     assert len(mount.near_symmetries) == 3
     blind = adopt_external((mount,))

@@ -67,6 +67,7 @@ def test_pixels_that_are_rounded_otherwise_pass(monkeypatch, lmo_bundle):
         assert len(Estimator.load(bundle, device="cpu").calibration.probe) == 4
 
 
+@pytest.mark.slow
 def test_calibrating_again_needs_only_the_bundle(bundle_copy, frames, tmp_path, monkeypatch, capsys):
     """Even after the two have moved together, and the bundle's settings were edited."""
     before, after = tmp_path / "before", tmp_path / "after"

@@ -159,6 +159,7 @@ def test_a_preview_draws_the_labels_and_writes_no_calibration(tmp_path, bundle_c
     assert "optical" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_limits_set_the_exit_status_and_what_was_not_measured_fails(tmp_path, easy_frame, capsys):
     command = ["evaluate", "demo", str(bag_of(tmp_path / "run", [easy_frame])), "--simulated"]
     assert main([*command, "--min-coverage", "0.05", "--min-answered", "0.05"]) == 0
@@ -264,6 +265,7 @@ def test_calibrating_on_another_things_pose_warns(tmp_path, bundle_copy, easy_fr
         assert ("Warning" in capsys.readouterr().out) == bool(degrees)
 
 
+@pytest.mark.slow
 def test_bop_results_keep_scene_zero_and_refuse_frames_that_share_ids(tmp_path, easy_frame, capsys):
     scenes, results = [tmp_path / name / "000000" for name in "ab"], tmp_path / "results.csv"
     for number, scene in enumerate(scenes):

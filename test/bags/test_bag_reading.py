@@ -288,6 +288,7 @@ def test_recording_never_writes_over_a_bag_or_leaves_half_of_one(tmp_path, rows,
     assert list(copy.parent.iterdir()) == [copy]
 
 
+@pytest.mark.slow
 def test_ten_times_the_frames_are_read_in_the_same_memory(tmp_path, frames):
     peaks = []
     for count in (10, 100):

@@ -85,6 +85,7 @@ def test_a_confirmed_fit_is_accurate_and_calibrates_for_another_recording(
         labels_of(other)
 
 
+@pytest.mark.slow
 def test_marks_with_the_arms_motion_read_the_same_however_they_were_saved(bag, recording, marks, tmp_path):
     typed = "# my marks\ntugboat:\n" + "".join(
         f"- point: {m['point']}\n  pixels: {m['pixels']}\n" for m in marks

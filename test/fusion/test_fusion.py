@@ -21,6 +21,7 @@ def simulator(estimator):
     return Simulator({1: estimator.bundle.objects[0].mesh})
 
 
+@pytest.mark.slow
 def test_an_arms_recording_calibrates_groups_that_shrink_the_set_until_the_part_is_pushed(
     simulator, bundle_copy, tmp_path, capsys
 ):
@@ -53,6 +54,7 @@ def test_an_arms_recording_calibrates_groups_that_shrink_the_set_until_the_part_
     assert (pushed.id, pushed.views, pushed.moved, pushed.guarantee.in_force) == (1, 1, True, False)
 
 
+@pytest.mark.slow
 def test_separate_scenes_calibrate_no_groups(estimator, depth_frames):
     from purse_ros.calibrating.groups import calibrate_groups
     from purse_ros.calibrating.records import Recorder

@@ -15,6 +15,7 @@ HOME = turn([0.4, -0.3, 1]), np.array([0.1, -0.05, 0.8])
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_no_independent_member_passes_a_bound(kind):
     audits = [audit(make_problem(kind, seed), seed) for seed in range(12)]
     assert [result.faults for result in audits] == [[]] * 12

@@ -130,6 +130,7 @@ def test_both_parts_of_a_planar_set_get_their_share():
     assert_same_distribution(purse, np.eye(3), ours, expected)
 
 
+@pytest.mark.slow
 def test_a_set_a_thousandth_of_a_pixel_wide_and_a_whole_turn_long_is_filled():
     rod = np.outer([-1, -0.3, 0.4, 1], [0.1, 0, 0])
     purse = discs(rod, turn([0, 0.5, 0]), AHEAD, 1e-3)
