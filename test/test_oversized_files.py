@@ -60,7 +60,7 @@ def test_a_huge_file_is_refused_by_its_size(tmp_path, reading):
 def test_a_picture_is_refused_by_its_header(tmp_path, frames, side):
     write_scene(tmp_path, frames[:1])
     (tmp_path / "rgb" / "000000.png").write_bytes(png_header(side))
-    for read in (lambda: list(BopFolder(tmp_path)), lambda: read_photos(tmp_path)):
+    for read in (lambda: BopFolder(tmp_path), lambda: read_photos(tmp_path)):
         with pytest.raises(ValueError, match=r"000000\.png is over the limit of 64,000,000 pixels"):
             read()
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from purse_ros.depth_images import as_millimetres
 from purse_ros.geometry import Camera, Pose, nearest_rotation
 from purse_ros.geometry.camera import checked_camera_matrix
 from purse_ros.support.files import reading_json, write_json, write_whole
-from purse_ros.support.pictures import MAX_DEPTH_PIXELS, read_picture, read_samples
+from purse_ros.support.pictures import MAX_DEPTH_PIXELS, check_picture_size, read_picture, read_samples
 
 _REMEDY = "Correct it, or copy it again from the data set."
 _CAMERAS = "scene_camera*.json"  # With several sensors, each has its own files, as in scene_camera_cam1.json.
@@ -57,6 +58,9 @@ class BopFolder:
         self._entries = [entry for scene in scenes for entry in _read_scene(scene, suffix, need_labels)]
         if not self._entries:
             raise ValueError(f"{folder} lists no frames. Check the path.")
+        for entry in self._entries:
+            with suppress(OSError):  # A damaged picture is named when it is read.
+                check_picture_size(entry.image)
         self._targets = _read_targets(scenes[0].resolve().parent)
         self.bop_ids = sorted({label.bop_id for entry in self._entries for label in entry.labels or ()})
         self.simulated = any(word in _RENDERED for word in scenes[0].resolve().parent.name.split("_"))
