@@ -1,6 +1,7 @@
 """`sensor_msgs` images and camera info, live or recorded, as arrays. Messages are read by their fields alone."""
 
 import io
+from functools import lru_cache
 from typing import Any
 
 import cv2
@@ -69,16 +70,25 @@ def decode_camera(info: Any, rectified: bool = False) -> Camera:
     """A `sensor_msgs/CameraInfo` as the camera of its raw images, or of its rectified ones.
 
     Poses, true and estimated, belong to the header's frame, whose point x a rectified image shows at P [R x, 1].
+    The same numbers give the same object, which keeps its undistortion maps.
     """
     # ROS 1 spells these fields in capitals.
-    k, d, r, p = (np.array(getattr(info, n if hasattr(info, n) else n.upper()), float) for n in "kdrp")
+    fields = (np.array(getattr(info, n if hasattr(info, n) else n.upper()), float) for n in "kdrp")
     to_window, width, height = _window(info)
+    numbers = tuple(each.tobytes() for each in (*fields, to_window))
+    return _camera(numbers, width, height, info.distortion_model, rectified)
+
+
+@lru_cache(maxsize=4)
+def _camera(numbers: tuple[bytes, ...], width: int, height: int, model: str, rectified: bool) -> Camera:
+    k, d, r, p, to_window = map(np.frombuffer, numbers)
+    to_window = to_window.reshape(3, 3)
     name, values = ("P", p) if rectified else ("K", k)
     if not (values.any() and np.isfinite(values).all()):
         raise ValueError(f"the camera info's {name} is all zero or not finite. Calibrate the camera.")
     if not rectified:
         matrix = to_window @ checked_camera_matrix(k.reshape(3, 3))
-        return Camera(matrix, width, height, d, info.distortion_model)
+        return Camera(matrix, width, height, d, model)
     matrix, turn = checked_camera_matrix(p.reshape(3, 4)[:, :3]), r.reshape(3, 3) if r.any() else np.eye(3)
     if not np.allclose(turn @ turn.T, np.eye(3), atol=1e-3):
         raise ValueError(f"the camera info's R is {r.tolist()}, which is no rotation. Calibrate the camera.")

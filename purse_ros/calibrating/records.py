@@ -91,6 +91,17 @@ class Recorder:
         self._viewpoints = Viewpoints()
         self._duplicates = DuplicateIndex(len(bundle.objects)) if thin else None
 
+    def may_count(self, frame: Frame) -> bool:
+        """Whether the frame's picture is needed. If its labels alone say no, it has been taken as a repeat."""
+        if self._trained or not self._duplicates:  # Every picture is checked against those that trained.
+            return True
+        shown = self._shown(frame)
+        if self._new_views(frame, shown).any():
+            return True
+        self._count_out_of_view(frame, shown)
+        self.left_out[REPEATED] += 1
+        return False
+
     def predict(self, frame: Frame, pipeline: Pipeline) -> None:
         def answer(shown: list[list[Label]]) -> tuple[list[Sighting], dict[str, float]]:
             observation = observation_of(frame, pipeline, self._source)
@@ -129,25 +140,23 @@ class Recorder:
                 "Give frames that `purse train --real` did not get."
             )
         models = self._bundle.objects
-        shown = [self._in_view(model, frame) for model in models]
+        shown = self._shown(frame)
+        self._count_out_of_view(frame, shown)
         truths = [
             _poses(each) if frame.knows(m.bop_id) else None for m, each in zip(models, shown, strict=True)
         ]
         appearance = Appearance.of(frame.rgb, models, truths)
-        nearest = [_nearest(*pair) for pair in zip(models, truths, strict=True)]
         if self._duplicates:
-            is_new = [
-                not pose or self._viewpoints.is_new(model, pose)
-                for model, pose in zip(models, nearest, strict=True)
-            ]
-            appearance = appearance.without(self._duplicates.repeats(appearance) | ~np.array(is_new))
+            appearance = appearance.without(
+                self._duplicates.repeats(appearance) | ~self._new_views(frame, shown)
+            )
         if not appearance.counted.any() or (digest := frame.digest) in self.records:
             self.left_out[REPEATED] += 1
             return
         if self._duplicates:
             self._duplicates.add(appearance)
-            for model, pose, is_counted in zip(models, nearest, appearance.counted, strict=True):
-                if pose and is_counted:
+            for model, labels, is_counted in zip(models, shown, appearance.counted, strict=True):
+                if is_counted and (pose := _nearest(model, labels)):
                     self._viewpoints.add(model, pose)
         sightings, features = answer(shown)
         named = {model.name: each for model, each in zip(models, sightings, strict=True)}
@@ -164,15 +173,27 @@ class Recorder:
             None if frame.camera_pose is None else Pose.from_matrix(frame.camera_pose),
         ).without(~appearance.counted)
 
-    def _in_view(self, model: ObjectModel, frame: Frame) -> list[Label]:
-        """A tracker knows where the object is even when the camera looks away. Such a frame does not show it."""
-        labels, shown = [label for label in frame.labels if label.bop_id == model.bop_id], []
-        for label in labels:
-            pixels = project(model.surface, *Pose.from_matrix(label.pose), frame.camera.matrix)
-            if ((pixels >= 0) & (pixels < (frame.camera.width, frame.camera.height))).all(axis=1).any():
-                shown.append(label)
-        self.out_of_view[model.name] += len(labels) - len(shown)
-        return shown
+    def _shown(self, frame: Frame) -> list[list[Label]]:
+        """Each object's labels that are in view. A tracker also knows where it is while the camera looks away."""
+        return [
+            [each for each in frame.labels if each.bop_id == model.bop_id and _is_in_view(model, each, frame)]
+            for model in self._bundle.objects
+        ]
+
+    def _count_out_of_view(self, frame: Frame, shown: list[list[Label]]) -> None:
+        for model, labels in zip(self._bundle.objects, shown, strict=True):
+            count = sum(each.bop_id == model.bop_id for each in frame.labels)
+            self.out_of_view[model.name] += count - len(labels)
+
+    def _new_views(self, frame: Frame, shown: list[list[Label]]) -> np.ndarray:
+        """For each object, whether the frame may be a new view. Of one that is absent, only the picture can tell."""
+        return np.array(
+            [
+                frame.knows(model.bop_id)
+                and (not (pose := _nearest(model, labels)) or self._viewpoints.is_new(model, pose))
+                for model, labels in zip(self._bundle.objects, shown, strict=True)
+            ]
+        )
 
     def _predicted(self, model: ObjectModel, labels: list[Label], found: list[Prediction]) -> Sighting:
         truths, own = _poses(labels), [prediction for prediction in found if prediction.model is model]
@@ -215,13 +236,15 @@ def _published(model: ObjectModel, labels: list[Label], message: Any) -> Sightin
     )
 
 
-def _nearest(model: ObjectModel, instances: Pose | None) -> Pose | None:
+def _is_in_view(model: ObjectModel, label: Label, frame: Frame) -> bool:
+    pixels = project(model.surface, *Pose.from_matrix(label.pose), frame.camera.matrix)
+    return bool(((pixels >= 0) & (pixels < (frame.camera.width, frame.camera.height))).all(axis=1).any())
+
+
+def _nearest(model: ObjectModel, labels: list[Label]) -> Pose | None:
     """By distance, which a pan does not change."""
-    return (
-        instances.at(np.linalg.norm(instances.apply(model.center), axis=1).argmin())
-        if instances and instances.size
-        else None
-    )
+    instances = _poses(labels)
+    return instances.at(np.linalg.norm(instances.apply(model.center), axis=1).argmin()) if labels else None
 
 
 def _poses(labels: list[Label]) -> Pose:

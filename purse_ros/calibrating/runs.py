@@ -16,6 +16,7 @@ from purse_ros.calibrating.records import REPEATED, Record, Recorder, largest_er
 from purse_ros.conformal.scores import LabelError
 from purse_ros.conformal.source import PoseSource
 from purse_ros.datasets.bags.bag import Bag
+from purse_ros.datasets.frame import Frame
 from purse_ros.datasets.options import DatasetOptions
 from purse_ros.datasets.sources import Source, describe_truth, open_data
 from purse_ros.perception.pipeline import Pipeline
@@ -137,10 +138,22 @@ def run_one(options: RunOptions, path: Path) -> Run:
         pipeline.sought = tuple(
             each for each in pipeline.sought if not options.only or each.name in options.only
         )
-        for frame in progress(data, path.name, "frame", len(data)):
-            recorder.predict(frame, pipeline)
+        record_frames(data, recorder, pipeline)
     left_out = data.left_out + recorder.left_out
     return Run(data, list(recorder.records.values()), left_out, recorder.out_of_view, recorder.errors, probe)
+
+
+def record_frames(data: Source, recorder: Recorder, pipeline: Pipeline) -> None:
+    """A bag's frames that their labels show to be repeats are not read."""
+    ticks = iter(progress(range(len(data)), data.path.name, "frame", len(data)))
+
+    def is_wanted(frame: Frame) -> bool:
+        next(ticks)
+        return recorder.may_count(frame)
+
+    for frame in data.frames_if(is_wanted) if isinstance(data, Bag) else filter(is_wanted, data):
+        recorder.predict(frame, pipeline)
+    next(ticks, None)
 
 
 def _check_labelled(bundle: Bundle, runs: list[Run]) -> None:

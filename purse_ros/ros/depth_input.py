@@ -34,7 +34,6 @@ class DepthInput:
         self._max_gap, self._transforms, self._simulated = max_gap, transforms, simulated
         self._changed, self._images = threading.Condition(), RecentImages(seconds)
         self._info: CameraInfo | None = None
-        self._sensor: Camera | None = None  # kept while it stays the same, for its undistortion maps
         self.received = 0
         self.topic = MatchedSubscription(node, (Image, CompressedImage), topic, self._on_image).topic
         self._is_named = bool(info_topic)
@@ -82,10 +81,7 @@ class DepthInput:
         info = self._info
         if info is None or not (self._is_named or info.header.frame_id in ("", frame_id)):
             return None
-        sensor = decode_camera(info, is_rectified(self.topic))
-        if self._sensor is None or sensor.to_json() != self._sensor.to_json():
-            self._sensor = sensor
-        return self._sensor
+        return decode_camera(info, is_rectified(self.topic))
 
     def _on_image(self, image: Image | CompressedImage) -> None:
         with self._changed:

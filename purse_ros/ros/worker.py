@@ -229,13 +229,11 @@ class Worker:
             )
 
     def _camera_of(self, capture: Capture, rgb: np.ndarray) -> Camera:
-        """The same object while the camera stays the same, since it keeps its undistortion maps."""
         camera = decode_camera(capture.info, self.input.rectified)
         if capture.image:
             camera.check_size(rgb)
-        if self.camera is None or camera.to_json() != self.camera.to_json():
-            self.camera = camera
-        return self.camera
+        self.camera = camera
+        return camera
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:

@@ -12,16 +12,19 @@ import numpy as np
 import psutil
 import pytest
 from distributed import LocalCluster
-from recordings import camera_messages, rigid, truth_messages, write
+from recordings import camera_messages, rigid, tiny, truth_messages, write
 from scipy.spatial.transform import Rotation
 
 from purse_ros.bundle import Bundle
 from purse_ros.calibrating.records import Recorder, record
+from purse_ros.calibrating.runs import record_frames
 from purse_ros.cli import main
 from purse_ros.conformal.scores import LabelError
 from purse_ros.datasets.bags.writer import frame_messages
 from purse_ros.datasets.bop import write_scene
 from purse_ros.datasets.frame import FrameLocation, Label
+from purse_ros.datasets.options import DatasetOptions
+from purse_ros.datasets.sources import open_data
 from purse_ros.evaluation.metrics import interval, random_splits
 from purse_ros.geometry import Pose
 from purse_ros.perception.observation import Observation
@@ -85,6 +88,24 @@ def test_video_is_thinned_and_no_neighbour_or_copy_reports_on_the_calibration(
     copies = bag_of(tmp_path / "copies", neighbours, "jpg")
     assert main(["evaluate", str(bundle_copy), str(copies), "--epsilon", "0.3", "--min-coverage", "0.1"]) == 1
     assert "frames that did not make it" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("storage", "compression"), [("MCAP", "STORAGE"), ("SQLITE3", "NONE"), ("ROS1", "LZ4")]
+)
+def test_passing_over_repeats_unread_keeps_the_same_frames(tmp_path, pipeline, frames, storage, compression):
+    """Two laps of a video, in which the object is once absent and once behind the camera."""
+    behind = replace(frames[3], labels=(Label(1, rigid((0, 180, 0)) @ frames[3].labels[0].pose),))
+    shown = tiny(2 * video([*frames[:2], replace(frames[2], labels=()), behind, frames[4]], 6))
+    path = write(tmp_path / "run.bag", camera_messages(shown) + truth_messages(shown), storage, compression)
+    bag = open_data(path, DatasetOptions({"tugboat": 1}))
+    quick, plain = (Recorder(pipeline.bundle, thin=True) for _ in range(2))
+    record_frames(bag, quick, pipeline)
+    for frame in bag:
+        plain.predict(frame, pipeline)
+    assert list(quick.records) == list(plain.records)
+    assert (quick.left_out, quick.out_of_view) == (plain.left_out, plain.out_of_view)
+    assert 4 <= len(quick.records) < len(shown) / 4
 
 
 def test_an_object_that_stands_still_counts_once_while_another_moves(estimator, easy_frame):

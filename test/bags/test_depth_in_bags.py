@@ -55,7 +55,7 @@ def test_depth_and_camera_poses_survive_a_folder_and_depth_a_bag(depth_frames, t
     assert main(["replay", str(tmp_path / "folder"), "--depth", "--record", str(tmp_path / "bag")]) == 0
     for name in ("folder", "bag"):
         data = open_data(tmp_path / name, WITH_DEPTH)
-        for found, wanted in zip([*data, *data.frames([3])], [*frames, frames[3]], strict=True):
+        for found, wanted in zip([*data, *data.frames([0, 3])], [*frames, frames[0], frames[3]], strict=True):
             assert found.depth is wanted.depth or np.allclose(found.depth, wanted.depth, atol=1e-6)
         assert all(frame.depth is None for frame in open_data(tmp_path / name, DatasetOptions()))
     np.testing.assert_allclose(

@@ -2,10 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -76,12 +75,15 @@ class Bag:
         return len(self.positions)
 
     def __iter__(self) -> Iterator[Frame]:
-        return self._read(self.positions, [self.index.window])
+        return self._read(iter(self.positions))
 
     def frames(self, positions: Iterable[int]) -> Iterator[Frame]:
         """Some frames, by their `location.position`, without reading the rest."""
-        wanted = sorted(positions)
-        return self._read(wanted, [(time, time + 1) for time in np.unique(self.index.times[wanted]).tolist()])
+        return self._read(iter(sorted(positions)))
+
+    def frames_if(self, is_wanted: Callable[[Frame], bool]) -> Iterator[Frame]:
+        """Only those that are wanted are read. `is_wanted` gets each without its images, when its turn has come."""
+        return self._read(each for each in self.positions if is_wanted(self._frame(each, NO_PICTURE)))
 
     def has_given(self, position: int) -> bool:
         """False where another estimator's poses are wanted, and it did not answer this frame."""
@@ -89,7 +91,7 @@ class Bag:
 
     def answered(self) -> Iterator[tuple[Frame, Any]]:
         """Each frame with the `PurseArray` that the node published for it."""
-        messages = self._storage.messages([self.index.answers], [self.index.window])
+        messages = self._storage.messages([self.index.answers], self.index.window)
         wanted, early = set(self.index.stamps[self.positions].tolist()), {}
         for frame in self:
             stamp = self.index.stamps[frame.location.position]
@@ -141,23 +143,23 @@ class Bag:
             )
         return positions
 
-    def _read(self, positions: list[int], windows: list[tuple[int, int]]) -> Iterator[Frame]:
-        index, waiting = self.index, iter(positions)
-        position = next(waiting, None)
-        depths = self._depth.read(positions, windows == [index.window]) if self._depth else repeat(None)
-        for _, time, body in self._storage.messages([index.topic], windows):
-            if position is None:
-                return
-            if (time, nanoseconds(body.header.stamp)) == (index.times[position], index.stamps[position]):
-                with self._named_in_errors(f", frame {index.numbers[position]}"):
-                    frame = self._frame(position, decode_image(body) if index.has_images else NO_PICTURE)
-                    if index.has_images:
-                        frame.camera.check_size(frame.rgb)
-                    frame = replace(frame, depth=next(depths))
-                yield frame
-                position = next(waiting, None)
-        if position is not None:
-            raise ValueError(f"{self.path} changed while it was read. Stop the recorder first.")
+    def _read(self, positions: Iterator[int]) -> Iterator[Frame]:
+        index, due = self.index, 0
+        depth_of = self._depth.reader() if self._depth else None
+        messages = self._storage.messages([index.topic], index.window, lambda: due)
+        for position in positions:
+            due, stamp = int(index.times[position]), index.stamps[position]
+            own = (
+                body for _, time, body in messages if (time, nanoseconds(body.header.stamp)) == (due, stamp)
+            )
+            if (body := next(own, None)) is None:
+                raise ValueError(f"{self.path} changed while it was read. Stop the recorder first.")
+            with self._named_in_errors(f", frame {index.numbers[position]}"):
+                frame = self._frame(position, decode_image(body) if index.has_images else NO_PICTURE)
+                if index.has_images:
+                    frame.camera.check_size(frame.rgb)
+                frame = replace(frame, depth=depth_of(position) if depth_of else None)
+            yield frame
 
     def _frame(self, position: int, rgb: np.ndarray) -> Frame:
         index = self.index

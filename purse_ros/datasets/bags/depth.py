@@ -1,11 +1,11 @@
 """A bag's depth images: which goes with each frame, and that one as the frame's camera would have taken it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import numpy as np
 
 from purse_ros.datasets.bags.index import IMAGES, INFO, BagIndex, info_beside
-from purse_ros.datasets.bags.storage import Storage, listing
+from purse_ros.datasets.bags.storage import ALL_TIME, Storage, listing
 from purse_ros.datasets.message_codec import nanoseconds, xyz_xyzw
 from purse_ros.datasets.options import DatasetOptions
 from purse_ros.depth_images import decode_depth, registered
@@ -41,24 +41,24 @@ class DepthStream:
         if self._sensor_poses:
             self.is_paired &= self._sensor_poses.is_known
 
-    def read(self, positions: list[int], all_of_it: bool) -> Iterator[np.ndarray | None]:
-        """For each of these frames in turn. `None` for one that has no depth image."""
-        wanted = {int(self._partners[each]) for each in positions if self.is_paired[each]}
-        times = sorted({int(self._times[each]) for each in wanted})
-        messages = self._storage.messages(
-            [self.topic], None if all_of_it else [(each, each + 1) for each in times]
-        )
-        current = None
-        for position in positions:
-            key = self._times[self._partners[position]], self._stamps[self._partners[position]]
-            if self.is_paired[position]:
-                while (current is None or current[0] < key) and (found := next(messages, None)):
-                    current = (found.time, nanoseconds(found.body.header.stamp)), found.body
-            if self.is_paired[position] and current and current[0] == key:
-                pose = self._sensor_poses and self._sensor_poses.at(position)
-                yield registered(decode_depth(current[1]), self._sensor, pose, self._index.camera(position))
-            else:
-                yield None
+    def reader(self) -> Callable[[int], np.ndarray | None]:
+        """From a frame's position to its depth image, if it has one. Ask in the order of the frames."""
+        key, current = (0, 0), None
+        messages = self._storage.messages([self.topic], ALL_TIME, lambda: key[0])
+
+        def depth_of(position: int) -> np.ndarray | None:
+            nonlocal key, current
+            if not self.is_paired[position]:
+                return None
+            key = int(self._times[self._partners[position]]), int(self._stamps[self._partners[position]])
+            while (current is None or current[0] < key) and (found := next(messages, None)):
+                current = (found.time, nanoseconds(found.body.header.stamp)), found.body
+            if not (current and current[0] == key):
+                return None
+            pose = self._sensor_poses and self._sensor_poses.at(position)
+            return registered(decode_depth(current[1]), self._sensor, pose, self._index.camera(position))
+
+        return depth_of
 
 
 def _choose(storage: Storage, index: BagIndex, named: str) -> tuple[str, str]:

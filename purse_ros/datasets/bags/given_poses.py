@@ -30,7 +30,7 @@ def given_poses(
         else [storage.choose(_KINDS, origin.topic, "--poses (or tf:FRAME)")]
     )
     order, found, gaps = index.stamps.argsort(), defaultdict(list), []
-    for _, _, body in storage.messages(topics, [index.window]):
+    for _, _, body in storage.messages(topics, index.window):
         for each in origin.read(body):
             after = np.searchsorted(index.stamps, each.stamp, sorter=order)
             nearest = min(

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from purse_ros.datasets.bags.replay_metadata import METADATA_TOPIC
-from purse_ros.datasets.bags.storage import Storage, listing
+from purse_ros.datasets.bags.storage import ALL_TIME, Storage, listing
 from purse_ros.datasets.bags.transforms import TransformTree
 from purse_ros.datasets.message_codec import nanoseconds, xyz_xyzw
 from purse_ros.datasets.options import DatasetOptions
@@ -57,7 +57,7 @@ class BagIndex:
         beside = info_beside(storage, self.topic)
         self.info = storage.choose((INFO,), options.camera_info or beside or "", "--camera-info")
         start, stop = (storage.start + int(seconds * 1e9) for seconds in options.span or (0, 0))
-        self.window = (start, stop) if options.span else (0, 2**63 - 1)
+        self.window = (start, stop) if options.span else ALL_TIME
 
         self.tree, self.answered = TransformTree(), set[int]()
         # By topic and stamp: a frame_id, and the poses (N,7) of every instance in it.
@@ -117,7 +117,7 @@ class BagIndex:
 
     def _add_camera(self, info: Any, stamp: int) -> None:
         camera = decode_camera(info, is_rectified(self.topic))
-        if not self._cameras or camera.to_json() != self._cameras[-1][1].to_json():
+        if not self._cameras or camera is not self._cameras[-1][1]:
             self._cameras.append((stamp, camera))
 
     def _add_truth(self, storage: Storage, topic: str, body: Any) -> None:

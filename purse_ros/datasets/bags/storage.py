@@ -4,7 +4,7 @@ import re
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,6 +30,8 @@ _REPAIRS = {".mcap": "mcap recover", ".db3": "sqlite3 FILE .recover", ".bag": "r
 _READ_THE_REST = f"Copy the bag again, or remove {METADATA} to read what is there."
 
 Window = tuple[int, int]  # from and before, in nanoseconds on the recorder's clock
+ALL_TIME = (0, 2**63 - 1)
+_LEAST_SEEK = 250_000_000  # nanoseconds. Over a shorter gap, reading on is as quick.
 
 
 class Message(NamedTuple):
@@ -97,11 +99,16 @@ class Storage:
             raise ValueError(f"{self.path} has {fault}. Choose one with {option}: {listing(fitting)}.")
         return fitting[0]
 
-    def messages(self, topics: Collection[str], windows: list[Window] | None = None) -> Iterator[Message]:
-        """In the order of recording, decoded by the definitions in the bag itself where it has them."""
+    def messages(
+        self, topics: Collection[str], window: Window | None = None, wanted: Callable[[], int] = int
+    ) -> Iterator[Message]:
+        """In the order of recording, decoded by the definitions in the bag itself where it has them.
+
+        Within a `window`, messages are skipped up to the time that `wanted` gives, which may move on meanwhile.
+        """
+        start, stop = window or ALL_TIME
         for (first, last), file in self._parts:
-            spans: list[Any] = [each for each in windows or () if each[0] < last and first < each[1]]
-            if windows is not None and not spans:
+            if window and not (max(start, wanted()) < last and first < stop):
                 continue
             with _opened(file) as reader:
                 connections = [each for each in reader.connections if each.topic in topics and each.msgcount]
@@ -109,12 +116,14 @@ class Storage:
                     continue
                 store, count, is_ros1 = _typestore(connections), 0, isinstance(reader, rosbag1.Reader)
                 decode = store.deserialize_ros1 if is_ros1 else store.deserialize_cdr
-                for start, stop in spans or [(None, None)]:
-                    for connection, time, data in reader.messages(connections, start, stop):
-                        plain = zstd.decompress(data) if data[:4] == _ZSTD_MAGIC and not is_ros1 else data
-                        yield Message(connection.topic, time, decode(plain, connection.msgtype))
-                        count += 1
-                if not spans and count < (indexed := sum(each.msgcount for each in connections)):
+                found = (
+                    _seeking(reader, connections, window, wanted) if window else reader.messages(connections)
+                )
+                for connection, time, data in found:
+                    plain = zstd.decompress(data) if data[:4] == _ZSTD_MAGIC and not is_ros1 else data
+                    yield Message(connection.topic, time, decode(plain, connection.msgtype))
+                    count += 1
+                if not window and count < (indexed := sum(each.msgcount for each in connections)):
                     raise EOFError(f"only {count} of {indexed} messages could be read")
 
     def _find_files(self) -> tuple[list[Path], Counter[str]]:
@@ -213,6 +222,21 @@ def _opened(file: Path) -> Iterator[Any]:
             raise ValueError(
                 f"{file} is truncated or damaged ({cause}). Copy it again, or repair it with `{_REPAIRS[kind]}`."
             ) from error
+
+
+def _seeking(
+    reader: Any, connections: list[Connection], window: Window, wanted: Callable[[], int]
+) -> Iterator[tuple[Connection, int, bytes]]:
+    # An MCAP file with no index of chunks would be read from its start for each seek.
+    can_seek = getattr(getattr(reader, "storage", None), "chunks", True)
+    while True:
+        for connection, time, data in reader.messages(connections, max(window[0], wanted()), window[1]):
+            if time >= wanted():
+                yield connection, time, data
+            if can_seek and wanted() > time + _LEAST_SEEK:
+                break
+        else:
+            return
 
 
 def _check_pages(file: Path) -> None:
