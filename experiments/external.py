@@ -8,22 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
+from purse_ros.benchmark.scenes import disturbed
+from purse_ros.bundle import Bundle
+from purse_ros.calibrating.records import Record, Recorder
+from purse_ros.conformal.rule import Rule
+from purse_ros.datasets.bop import BopFolder
+from purse_ros.datasets.frame import Frame
+from purse_ros.evaluation.metrics import Grasp, Tally, evaluate, random_splits
+from purse_ros.perception.pipeline import Pipeline
+from purse_ros.training.adoption import adopt_external
+from purse_ros.training.objects import read_objects
+from purse_ros.training.simulator import simulate
+
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data"
-sys.path.insert(0, str(ROOT / "test"))
-
-from hard_scenes import disturbed  # noqa: E402
-
-from purse_ros.bundle import Bundle  # noqa: E402
-from purse_ros.calibrating.records import Record, Recorder  # noqa: E402
-from purse_ros.conformal.rule import Rule  # noqa: E402
-from purse_ros.datasets.bop import BopFolder  # noqa: E402
-from purse_ros.datasets.frame import Frame  # noqa: E402
-from purse_ros.evaluation.metrics import Grasp, Tally, evaluate, random_splits  # noqa: E402
-from purse_ros.perception.pipeline import Pipeline  # noqa: E402
-from purse_ros.training.adoption import adopt_external  # noqa: E402
-from purse_ros.training.objects import read_objects  # noqa: E402
-from purse_ros.training.simulator import simulate  # noqa: E402
 
 RNG = np.random.default_rng(0)
 HEADING = "| | Answered | Coverage | Median error | Median bound | Within 10°, 1 cm |"

@@ -113,18 +113,15 @@ def bundle_copy(tmp_path):
 @pytest.fixture(scope="session")
 def external_bundle(frames, tmp_path_factory):
     """For the demo object. The first 18 frames calibrate it, with poses from the source `mine`."""
-    import trimesh
-    from external_source import given_poses, write_results
+    from external_source import given_poses
 
     from purse_ros.cli import main
     from purse_ros.datasets.bop import write_scene
-    from purse_ros.training.demo_object import tugboat
+    from purse_ros.datasets.bop_results import write_results
+    from purse_ros.training.demo_object import write_tugboat
 
-    folder, mesh = tmp_path_factory.mktemp("external"), tugboat()
-    colors = (255 * mesh.colors).round().astype("uint8")
-    trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_colors=colors, process=False).export(
-        folder / "tugboat.ply"
-    )
+    folder = tmp_path_factory.mktemp("external")
+    write_tugboat(folder / "tugboat.ply")
     bundle, results = (
         str(folder / "bundle"),
         write_results(folder / "mine_demo-test.csv", given_poses(frames[:18], 0)),

@@ -3,9 +3,9 @@
 from types import SimpleNamespace
 
 import numpy as np
-from hard_scenes import disturbed
 from scipy.spatial.transform import Rotation
 
+from purse_ros.benchmark.scenes import disturbed
 from purse_ros.geometry import Pose
 
 TAG = Pose(Rotation.from_rotvec([1.5, 0, 0.3]).as_matrix(), np.array([0.02, -0.04, 0.05]))  # on the object
@@ -14,14 +14,3 @@ TAG = Pose(Rotation.from_rotvec([1.5, 0, 0.3]).as_matrix(), np.array([0.02, -0.0
 def given_poses(frames, seed):
     rng, about_the_origin = np.random.default_rng(seed), SimpleNamespace(center=np.zeros(3))
     return [disturbed(frame.poses_of(1), about_the_origin, np.radians(6), 0.015, rng) for frame in frames]
-
-
-def write_results(path, batches):
-    """For scene 1, with a batch for each image."""
-    rows = [
-        f"1,{image},1,1.0,{' '.join(map(str, rotation.ravel()))},{' '.join(map(str, 1000 * translation))},-1\n"
-        for image, batch in enumerate(batches)
-        for rotation, translation in batch.unstack()
-    ]
-    path.write_text("".join(["scene_id,im_id,obj_id,score,R,t,time\n", *rows]))
-    return path

@@ -108,12 +108,3 @@ def panned(frame, pan, tilt=0.0):
     )
     labels = tuple(replace(label, pose=turn.as_matrix() @ label.pose) for label in frame.labels)
     return replace(frame, rgb=rgb, labels=labels)
-
-
-def disturbed(poses, model, angle, distance, rng):
-    """Each pose of a batch, turned about the object's centre and moved by just this much, in random directions."""
-    axes, shifts = (
-        each / np.linalg.norm(each, axis=1, keepdims=True) for each in rng.normal(size=(2, poses.size, 3))
-    )
-    rotations = Rotation.from_rotvec(angle * axes).as_matrix() @ poses.rotation
-    return Pose(rotations, poses.apply(model.center) + distance * shifts - rotations @ model.center)

@@ -5,11 +5,11 @@ import shutil
 
 import numpy as np
 import pytest
-from external_source import TAG, given_poses, write_results
+from external_source import TAG, given_poses
 from scipy.spatial.transform import Rotation
 
 from purse_ros.cli import main
-from purse_ros.datasets.bop_results import read_results
+from purse_ros.datasets.bop_results import read_results, write_results
 from purse_ros.estimator import Estimator
 from purse_ros.geometry import Pose
 from purse_ros.monitor import Monitor

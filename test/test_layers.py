@@ -45,7 +45,7 @@ def test_only_the_nodes_and_their_benchmark_import_ros():
         if re.fullmatch(r"rcl.*|tf2_ros|.*_(msgs|srvs|interfaces)", name[0])
         or (name[0] == "purse_ros" and name[1] in GENERATED)
     }
-    assert importers == {"ros", "benchmark/graph", "benchmark/echo"}
+    assert importers == {"ros", "benchmark/graph", "benchmark/prober", "benchmark/echo"}
 
 
 def test_the_imports_that_the_docs_show_work():

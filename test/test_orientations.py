@@ -7,9 +7,9 @@ from itertools import islice
 import numpy as np
 import pytest
 import trimesh
-from hard_scenes import disturbed
 from scipy.spatial.transform import Rotation
 
+from purse_ros.benchmark.scenes import disturbed
 from purse_ros.geometry import Pose
 from purse_ros.perception.observation import Observation
 from purse_ros.perception.orientations import all_around, searched

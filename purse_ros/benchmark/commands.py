@@ -24,10 +24,15 @@ def start_up_rows() -> list[Row]:
 
 
 def evaluate_row(options: dict[str, Any], workload: Workload) -> Row:
-    words = [*_PURSE, "evaluate", options["bundle"], str(workload.data.path), "--split=test_synt"]
+    words = ["evaluate", options["bundle"], workload.data.path, "--split=test_synt"]
     words += [f"--{name}={options[name]}" for name in ("epsilon", "device", "precision")]
-    row = _timed("command line: purse evaluate", words, 1)
-    return replace(row, note=f"for {workload.count} frames, with start-up")
+    return command_row(words, f"for {workload.count} frames")
+
+
+def command_row(words: list[Any], note: str, variant: str = "") -> Row:
+    """One run of `purse` with these words."""
+    row = _timed(f"command line: purse {words[0]}{variant}", [*_PURSE, *map(str, words)], 1)
+    return replace(row, note=f"{note}, with start-up")
 
 
 def _timed(name: str, words: list[str], repeats: int) -> Row:

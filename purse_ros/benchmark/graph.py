@@ -1,174 +1,106 @@
 """Timing the node from another process, against a node that does nothing."""
 
-import gc
-import json
-import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
-from functools import partial
+from collections.abc import Iterator, Sequence
 from itertools import cycle
-from subprocess import Popen
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
-from geometry_msgs.msg import Vector3
+from geometry_msgs.msg import PoseArray, PoseStamped, Vector3
 from lifecycle_msgs.srv import GetState
-from rclpy.executors import SingleThreadedExecutor
-from rclpy.node import Node
-from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 from std_srvs.srv import Empty
 
 from purse_ros.benchmark.library import Workload
-from purse_ros.benchmark.timing import Row, last_line, peak_megabytes, timed
-from purse_ros.datasets.message_codec import nanoseconds
+from purse_ros.benchmark.prober import RATE, Prober, Shot, probing
+from purse_ros.benchmark.timing import Row, peak_megabytes, timed
+from purse_ros.datasets.frame import Frame
+from purse_ros.depth_images import as_millimetres
 from purse_ros.estimator import Estimator
-from purse_ros.msg import Purse, PurseArray
-from purse_ros.ros.messages import camera_message, flat_poses, image_message, pose_messages, read_samples
-from purse_ros.ros.processes import PATIENCE_SECONDS, private_graph, started
-from purse_ros.ros.running import ros_context
+from purse_ros.geometry import Pose
+from purse_ros.msg import Purse
+from purse_ros.ros.messages import (
+    camera_message,
+    flat_poses,
+    image_message,
+    pose_message,
+    pose_messages,
+    read_samples,
+)
 from purse_ros.srv import CheckClearance, CheckMembership, CheckTolerance, GetReach
 
-_RATE = 30  # Hz
-_LAPS = 3  # through the frames, at that rate
 _POSES = 1000
 _NODE, _ECHO = "purse_node", "echo"
-
-_Shot = tuple[Image, CameraInfo]
-
-
-class _Prober(Node):
-    """A camera and a planner for both nodes."""
-
-    def __init__(self, log: IO) -> None:
-        super().__init__("prober")
-        self._log, self._spinner = log, SingleThreadedExecutor()
-        self._spinner.add_node(self)
-        self.processes: list[Popen] = []
-        self.answers: dict[int, tuple[float, PurseArray]] = {}  # by stamp
-        self._cameras, self._callers = {}, dict[str, Any]()
-        for name, prefix in ((_NODE, ""), (_ECHO, f"{_ECHO}/")):
-            topics = (Image, f"{prefix}image"), (CameraInfo, f"{prefix}camera_info")
-            self._cameras[name] = [self.create_publisher(kind, topic, 5) for kind, topic in topics]
-            self.create_subscription(PurseArray, f"{name}/purses", self._keep, 100)
-
-    def _keep(self, message: PurseArray) -> None:
-        self.answers[nanoseconds(message.header.stamp)] = time.perf_counter(), message
-
-    def wait(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
-        """With no limit given, the condition must come true."""
-        deadline = time.perf_counter() + (PATIENCE_SECONDS if seconds is None else seconds)
-        while not condition() and (left := deadline - time.perf_counter()) > 0:
-            self._spinner.spin_once(min(left, 0.01))
-            if any(process.poll() is not None for process in self.processes):
-                raise ValueError(f"a node ended: {last_line(self._log)}")
-        if seconds is None and not condition():
-            raise ValueError(
-                f"no answer came in {PATIENCE_SECONDS} s. Check that the loopback interface is up."
-            )
-        return bool(condition())
-
-    def send(self, name: str, shot: _Shot) -> int:
-        """Returns the stamp."""
-        (image, info), (images, infos) = shot, self._cameras[name]
-        image.header.stamp = info.header.stamp = self.get_clock().now().to_msg()
-        infos.publish(info)
-        images.publish(image)
-        return nanoseconds(image.header.stamp)
-
-    def first_answer(self, name: str, shot: _Shot) -> float:
-        """When it came. Frames are lost until the nodes have found each other."""
-        self.wait(lambda: all(each.get_subscription_count() for each in self._cameras[name]))
-        sent: dict[int, float] = {}
-
-        def answered() -> set[int]:
-            if time.perf_counter() > max(sent.values(), default=0) + 0.25:
-                sent[self.send(name, shot)] = time.perf_counter()
-            return sent.keys() & self.answers.keys()
-
-        self.wait(answered)
-        stamp = min(sent.keys() & self.answers.keys())
-        self.wait(partial(self.answers.get, max(sent)), 10)
-        return self.answers[stamp][0]
-
-    def round_trip(self, name: str, shot: _Shot) -> float:
-        start = time.perf_counter()
-        self.wait(partial(self.answers.get, stamp := self.send(name, shot)))
-        return self.answers[stamp][0] - start
-
-    def call(self, kind: type, name: str, request: Any) -> Any:
-        if name not in self._callers:
-            self._callers[name] = self.create_client(kind, name)
-            self.wait(self._callers[name].service_is_ready)
-        future = self._callers[name].call_async(request)
-        self.wait(future.done)
-        return future.result()
-
-    def flow(
-        self, shots: Sequence[_Shot], meanwhile: Callable[[], None] | None = None
-    ) -> tuple[dict[int, float], int]:
-        """Send frames at the camera's rate. Returns when each answered frame was sent, and how many were."""
-        start, sent = time.perf_counter(), {}
-        for number, shot in enumerate(list(shots) * _LAPS):
-            sent[self.send(_NODE, shot)] = time.perf_counter()
-            due = start + (number + 1) / _RATE
-            while meanwhile and time.perf_counter() < due:
-                meanwhile()
-                self.wait(bool, 0.002)
-            self.wait(bool, max(0.0, due - time.perf_counter()))
-        self.wait(partial(self.answers.get, max(sent)), 10)
-        return {stamp: when for stamp, when in sent.items() if stamp in self.answers}, len(sent)
+_OPTICAL, _FIXED = "optical", "world"
 
 
 def graph_rows(
     options: dict[str, Any], estimator: Estimator, workload: Workload, queries: bool
 ) -> Iterator[Row]:
     """`estimator` times the same frames without ROS."""
-    header = partial(Header, frame_id="optical")
-    shots = [(image_message(each.rgb, header()), camera_message(each.camera, header())) for each in workload]
-    ros_args = private_graph("benchmark")
-    settings = [
-        word
-        for name, value in options.items()
-        for word in ("-p", f"{name}:={json.dumps(value, ensure_ascii=False)}")
-    ]
-    with ros_context(ros_args), ExitStack() as stack:
-        log = stack.enter_context(tempfile.TemporaryFile("a+"))
-        gc.freeze()  # A full collection here would count against the node.
-        prober, start = _Prober(log), time.perf_counter()
-        stack.callback(prober.destroy_node)
-        prober.processes.append(
-            node := stack.enter_context(started(ros_args, "ros.node", *settings, log=log))
-        )
-        yield Row("ROS: start to first set", [prober.first_answer(_NODE, shots[0]) - start])
-        prober.processes.append(stack.enter_context(started(ros_args, "benchmark.echo", log=log)))
-        prober.first_answer(_ECHO, shots[0])
+    shots = [_pictured(frame) for frame in workload]
+    echoed = [{f"{_ECHO}/{topic}": message for topic, message in shot.items()} for shot in shots]
+    with probing(f"{_NODE}/purses", f"{_ECHO}/purses") as prober:
+        start, node = time.perf_counter(), prober.start("ros.node", **options)
+        yield Row("ROS: start to first set", [prober.first_answer(shots[0]) - start])
+        prober.start("benchmark.echo")
+        prober.first_answer(echoed[0])
 
         ours, echoes, library = np.transpose(
             [
                 [
-                    prober.round_trip(_NODE, shot),
-                    prober.round_trip(_ECHO, shot),
+                    prober.round_trip(shot),
+                    prober.round_trip(echo),
                     timed(estimator, frame.rgb, frame.camera)[0],
                 ]
-                for shot, frame in zip(shots, workload, strict=True)
+                for shot, echo, frame in zip(shots, echoed, workload, strict=True)
             ]
         )
-        yield Row("ROS: image to sets", ours, peak_megabytes(node.pid))
+        yield Row("ROS: image to sets", ours, peak_megabytes(node))
         yield Row("  baseline: an empty echo node", echoes)
         yield Row("  above the echo's and the library's", ours - np.median(echoes) - library)
-        sent, count = prober.flow(shots)
-        lags = [prober.answers[stamp][0] - when for stamp, when in sent.items()]
-        note = f"{len(sent)} of {count} answered"
-        yield Row(f"ROS: image to sets, at {_RATE} Hz", lags, peak_megabytes(node.pid), note)
+        yield _flow_row("ROS: image to sets", prober, shots, node)
         if queries:
             yield from _query_rows(prober, shots)
-        return
-    raise KeyboardInterrupt  # `ros_context` takes Ctrl-C for a normal end.
 
 
-def _query_rows(prober: _Prober, shots: Sequence[_Shot]) -> Iterator[Row]:
+def feature_rows(options: dict[str, Any], external: str, frames: list[Frame]) -> Iterator[Row]:
+    """A node for each feature in turn. `external` is the bundle that takes the frames' given poses."""
+    nodes = {
+        "with depth": ("purses", "depth", {}),
+        "given poses": ("purses", "poses", {"bundle": external}),
+        "fused": ("fused", "camera_pose", {"fixed_frame": _FIXED}),
+    }
+    for name, (output, topic, parameters) in nodes.items():
+        shots = [{topic: _companions(frame)[topic], **_pictured(frame)} for frame in frames]
+        with probing(f"{_NODE}/{output}") as prober:
+            node = prober.start("ros.node", **options | parameters | {topic: topic})
+            prober.first_answer(shots[0])
+            yield Row(f"ROS: {name}", [prober.round_trip(shot) for shot in shots], peak_megabytes(node))
+            yield _flow_row(f"ROS: {name}", prober, shots, node)
+
+
+def _pictured(frame: Frame) -> Shot:
+    header = Header(frame_id=_OPTICAL)
+    return {"camera_info": camera_message(frame.camera, header), "image": image_message(frame.rgb, header)}
+
+
+def _companions(frame: Frame) -> Shot:
+    depth, given = np.asarray(frame.depth), Pose.stack((frame.given or {}).values())
+    header, camera = Header(frame_id=_OPTICAL), pose_message(Pose.from_matrix(np.asarray(frame.camera_pose)))
+    return {
+        "depth": image_message(as_millimetres(depth), header),
+        "poses": PoseArray(header=header, poses=pose_messages(given)),
+        "camera_pose": PoseStamped(header=Header(frame_id=_FIXED), pose=camera),
+    }
+
+
+def _flow_row(name: str, prober: Prober, shots: Sequence[Shot], node: int) -> Row:
+    lags, count = prober.flow(shots)
+    return Row(f"{name}, at {RATE} Hz", lags, peak_megabytes(node), f"{len(lags)} of {count} answered")
+
+
+def _query_rows(prober: Prober, shots: Sequence[Shot]) -> Iterator[Row]:
     """Queries take turns with their baselines while frames flow. Each asks about the latest set with samples."""
     seconds: dict[str, list[float]] = {}
     for group in range(3):

@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
-from importlib.util import find_spec
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from purse_ros.benchmark.timing import YARDSTICK, Row, peak_megabytes, timed
+from purse_ros.benchmark.timing import Row, peak_megabytes, timed, yardstick_row, yardsticks
 from purse_ros.bundle import DETECT, MATCH, READ
 from purse_ros.datasets.frame import Frame
 from purse_ros.datasets.sources import Source
@@ -49,7 +48,7 @@ def library_rows(options: dict[str, Any], workload: Workload) -> list[Row]:
             shot = frame.rgb, frame.camera
             baseline = eager.submit(_estimate, settings, True, *shot).result()
             stages.append(staged.submit(_stages, one_thread, *shot).result())
-            units += _yardsticks()
+            units += yardsticks()
             results.append([ours.submit(_estimate, settings, False, *shot).result(), baseline])
             if frame.depth is not None:
                 own = rgbd.submit(_estimate, (*settings, ("depth", True)), False, *shot, frame.depth).result()
@@ -57,7 +56,7 @@ def library_rows(options: dict[str, Any], workload: Workload) -> list[Row]:
     (seconds, sets, megabytes), (slow, _, large) = np.transpose(results, (1, 2, 0)).tolist()
     ratio = np.median(np.divide(slow, seconds))
     return [
-        Row(YARDSTICK, units, note="" if units else "needs `pip install poselib`"),
+        yardstick_row(units),
         Row(
             "library: image to bounds and 100 samples",
             seconds,
@@ -75,14 +74,6 @@ def _depth_rows(times: list[tuple[float, float]]) -> Iterator[Row]:
     if times:
         seconds, ratios = np.transpose(times).tolist()
         yield Row("library: the same with depth", seconds, note=f"{np.median(ratios):.2f} times as long")
-
-
-def _yardsticks() -> list[float]:
-    if not find_spec("poselib"):
-        return []
-    from purse_ros.benchmark.yardstick import yardstick_seconds
-
-    return yardstick_seconds(3)
 
 
 def _estimate(

@@ -6,15 +6,18 @@ from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from purse_ros.datasets.frame import Frame, Label
-from purse_ros.geometry import Camera
+from purse_ros.geometry import Camera, Pose
 from purse_ros.networks.crops import turn_towards
 from purse_ros.objects.model import ObjectModel
 from purse_ros.objects.renderer import Canvas
 from purse_ros.training.augment import photograph
 from purse_ros.training.backgrounds import paintings
 from purse_ros.training.scenes import Scene, Stage
+from purse_ros.training.simulator import Simulator
+from purse_ros.training.workcell import Workcell
 
 _SEED = 2**34  # beyond any training seed
 _LARGEST = 0.35  # of the frame's height, for an object's diagonal
@@ -39,3 +42,29 @@ def grid_frames(models: Sequence[ObjectModel], objects: int, width: int, height:
         rgb = photograph(stage.paint(canvas, Scene(items, scene.up), pixels, rng), 1.0, rng)
         labels = tuple(Label(models[item.index].bop_id, item.pose) for item in items)
         yield Frame(rgb, Camera(matrix, width, height), labels)
+
+
+def wrist_frames(model: ObjectModel, parts: int, count: int) -> list[Frame]:
+    """One scene from all round, with depth, camera poses, and given poses."""
+    cell = Workcell(Simulator({model.bop_id: model.mesh}, depth=True), _SEED, 3.0 + parts / 2, parts)
+    rng, frames = np.random.default_rng(_SEED), []
+    for number in range(count):
+        frame = cell.look(*np.radians([137 * number, 40]))
+        frames.append(replace(frame, given={model.name: given_poses(frame, model, rng)}))
+    return frames
+
+
+def given_poses(frame: Frame, model: ObjectModel, rng: np.random.Generator) -> Pose:
+    """As another estimator might give them: off by 5° and by 5% of the diameter."""
+    return disturbed(frame.poses_of(model.bop_id), model, np.radians(5), 0.05 * model.diameter, rng)
+
+
+def disturbed(
+    poses: Pose, model: ObjectModel, angle: float, distance: float, rng: np.random.Generator
+) -> Pose:
+    """Each pose of a batch, turned about the object's centre and moved by just this much, in random directions."""
+    axes, shifts = (
+        each / np.linalg.norm(each, axis=1, keepdims=True) for each in rng.normal(size=(2, poses.size, 3))
+    )
+    rotations = Rotation.from_rotvec(angle * axes).as_matrix() @ poses.rotation
+    return Pose(rotations, poses.apply(model.center) + distance * shifts - rotations @ model.center)

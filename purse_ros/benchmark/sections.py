@@ -47,3 +47,7 @@ def sections(
         )
         title = f"{objects} object{'s' * (objects > 1)} at {width}×{height}: {frames} renders"
         yield title, rows(Workload(BopFolder(folder, "test_synt"), frames), True, number == 0)
+    if grids and "features" not in skip:
+        from purse_ros.benchmark.features import feature_sections
+
+        yield from feature_sections(options, frames, skip, scratch)

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
 
@@ -48,6 +49,19 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
     start = time.perf_counter()
     result = function(*arguments)
     return time.perf_counter() - start, result
+
+
+def yardsticks() -> list[float]:
+    """The seconds of a few, to take in turn with what is timed."""
+    if not find_spec("poselib"):
+        return []
+    from purse_ros.benchmark.yardstick import yardstick_seconds
+
+    return yardstick_seconds(3)
+
+
+def yardstick_row(seconds: list[float]) -> Row:
+    return Row(YARDSTICK, seconds, note="" if seconds else "needs `pip install poselib`")
 
 
 def last_line(log: IO[str]) -> str:

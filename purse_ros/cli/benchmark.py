@@ -32,7 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="in a rendered frame; with no number, DATA alone is timed (default: 1 8 32)",
     )
     add("--sizes", nargs="+", choices=_SIZES, default=list(_SIZES), help="of rendered frames (default: both)")
-    add("--skip", nargs="+", choices=("cli", "ros"), default=[], help="interfaces to leave out")
+    add(
+        "--skip",
+        nargs="+",
+        choices=("cli", "ros", "features", "train"),
+        default=[],
+        help="what to leave out",
+    )
     add("--epsilon", type=float, default=0.1, help="of the sets (default: %(default)s)")
     add_device(parser)
     add_precision(parser, "the one that the node would run in")

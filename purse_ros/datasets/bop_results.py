@@ -1,8 +1,8 @@
-"""Another estimator's poses, from a results file of the BOP benchmark."""
+"""Another estimator's poses, in a results file of the BOP benchmark."""
 
 import csv
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from purse_ros.datasets.bop import read_pose
@@ -35,3 +35,14 @@ def read_results(path: Path, objects: Mapping[str, int]) -> dict[tuple[int, int]
                 f"{path}, line {max(rows.line_num, 1)}, is not a BOP result: {error}."
             ) from error
     return {key: by_object(poses) for key, poses in found.items()}
+
+
+def write_results(path: Path, batches: Iterable[Pose], bop_id: int = 1) -> Path:
+    """One object's poses in scene 1, with a batch for each image."""
+    rows = [
+        f"1,{image},{bop_id},1.0,{' '.join(map(str, rotation.ravel()))},{' '.join(map(str, 1000 * translation))},-1\n"
+        for image, batch in enumerate(batches)
+        for rotation, translation in batch.unstack()
+    ]
+    path.write_text("".join(["scene_id,im_id,obj_id,score,R,t,time\n", *rows]))
+    return path

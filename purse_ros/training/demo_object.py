@@ -1,5 +1,7 @@
 """The demo's object: a toy tugboat, 16 cm long, put together from simple solids."""
 
+from pathlib import Path
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -37,3 +39,12 @@ def tugboat() -> Mesh:
             for solid, size, turn, place, color in _PARTS
         ]
     )
+
+
+def write_tugboat(path: Path) -> None:
+    """In metres, in the format that the suffix names."""
+    import trimesh
+
+    mesh = tugboat()
+    colors = np.rint(255 * mesh.colors).astype(np.uint8)
+    trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_colors=colors, process=False).export(path)

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-from hard_scenes import disturbed
 from scipy.spatial.transform import Rotation
 
+from purse_ros.benchmark.scenes import disturbed
 from purse_ros.conformal.scores import Ellipses, UnitSet
 from purse_ros.geometry import Pose, PoseCut
 from purse_ros.geometry.poses import looking_at

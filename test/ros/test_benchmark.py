@@ -12,7 +12,7 @@ def test_the_benchmark_times_every_interface_with_its_baselines(bundle_copy, tmp
         "--json",
         tmp_path / "b.json",
     ]
-    options = ["--frames", "4", "--objects", "2", "--sizes", "vga", "--device", "cpu"]
+    options = ["--frames", "4", "--objects", "2", "--sizes", "vga", "--device", "cpu", "--skip", "train"]
     result = subprocess.run([*command, *options], capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
     figures = json.loads((tmp_path / "b.json").read_text())
@@ -32,3 +32,9 @@ def test_the_benchmark_times_every_interface_with_its_baselines(bundle_copy, tmp
     assert rows["yardstick"]["yardsticks"] > 0.999
     assert rows["ROS: image to sets, at 30 Hz"]["note"].endswith("of 12 answered")
     assert rows["ROS, while frames flow: 1,000 flat_poses"]["count"] > 0
+    for name in ("with depth", "given poses", "fused"):
+        assert rows[f"ROS: {name}"]["count"] == 4
+    for name in ("with depth", "given poses, checked and certified", "a fused set of 3 views, with envelope"):
+        assert rows[f"library: {name}"]["yardsticks"] > 0
+    for name in ("command line: purse calibrate", "a frame, indexed and thinned"):
+        assert rows[name]["median_ms"] > 0
