@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -19,6 +19,8 @@ _GATE = 0.5  # how far an instance may be from where it was expected, as a share
 _ALONG_SIGHT = 0.4
 _TURN_ARM = 0.5  # An instance's rotation says as much as points this share of its diameter out would.
 _LARGEST_TURN = np.radians(50)  # of a camera without a pose, from one frame to the next
+_MOST_PROPOSALS = 128  # of motions. Among many identical parts, the first few detections' are enough.
+_OWN_FIT = 0.5  # A pair always fits the motion that it proposed, so that counts this much less.
 
 
 class Detection(Protocol):
@@ -37,6 +39,31 @@ class _Track:
     pose: Pose  # in the latest camera's frame
     stamp: float | None  # when it was last seen
     missed: int = 0  # frames since
+
+
+class _Pairs(NamedTuple):
+    """Each of T tracks against each of F detections."""
+
+    before: np.ndarray  # (T,3) the tracks' centres
+    after: np.ndarray  # (F,3) the detections'
+    diameters: np.ndarray  # (F,)
+    same: np.ndarray  # (T,F): are they of one object?
+
+    @classmethod
+    def of(cls, tracks: list[_Track], found: list[_Track]) -> "_Pairs":
+        before, after = (
+            np.reshape([each.pose.apply(each.model.center) for each in own], (-1, 3)) for own in (tracks, found)
+        )
+        old, new = (np.array([each.model.name for each in own], str) for own in (tracks, found))
+        return cls(before, after, np.array([each.model.diameter for each in found]), old[:, None] == new)
+
+    def costs(self, motions: Pose) -> np.ndarray:
+        """(M,T,F): how far each detection is from each track after each motion. It is under 1 within the gate."""
+        expected, ranges = motions.apply(self.before), np.linalg.norm(self.after, axis=1)
+        along = expected @ (self.after.T / ranges)
+        across = np.maximum(np.square(expected).sum(axis=-1, keepdims=True) - along**2, 0)
+        gaps = np.sqrt(across + (_ALONG_SIGHT * (along - ranges)) ** 2)
+        return np.where(self.same, np.minimum(gaps / (_GATE * self.diameters), 1), 1)
 
 
 class Tracker:
@@ -67,11 +94,15 @@ class Tracker:
         }
         self._tracks = {key: each for key, each in self._tracks.items() if not _is_lost(each, stamp)}
         tracks, found = list(self._tracks.values()), list(seen.values())
-        motion = camera.inverse() @ self._camera if camera and self._camera else _likely_motion(tracks, found)
+        pairs = _Pairs.of(tracks, found)
+        if camera and self._camera:
+            motion = camera.inverse() @ self._camera
+        else:
+            motion = _likely_motion(tracks, found, pairs)
         self._camera = camera or (self._camera and self._camera @ motion.inverse())
 
         ids, numbers, keys = [0] * len(detections), list(seen), list(self._tracks)
-        for row, column in _pairs(_costs(tracks, found, motion.at(None))[0], tracks, found):
+        for row, column in _matching(pairs.costs(motion.at(None))[0], pairs.same, tracks):
             ids[numbers[column]] = keys[row]
         for track in tracks:
             track.pose, track.missed = motion @ track.pose, track.missed + 1
@@ -86,60 +117,50 @@ def _is_lost(track: _Track, now: float | None) -> bool:
     return track.missed >= _KEPT_FRAMES and is_long_ago
 
 
-def _costs(tracks: list[_Track], found: list[_Track], motions: Pose) -> np.ndarray:
-    """(M,T,F): how far each detection is from each track after each motion. It is under 1 within the gate."""
-    expected, places = motions.apply(_centers(tracks)), _centers(found)
-    gaps, sights = expected[:, :, None] - places, places / np.linalg.norm(places, axis=1, keepdims=True)
-    gaps -= (1 - _ALONG_SIGHT) * (gaps * sights).sum(axis=-1, keepdims=True) * sights
-    costs = np.linalg.norm(gaps, axis=-1) / [_GATE * each.model.diameter for each in found]
-    return np.where(_same_object(tracks, found), np.minimum(costs, 1), 1)
-
-
-def _pairs(costs: np.ndarray, tracks: list[_Track], found: list[_Track]) -> list[tuple[int, int]]:
+def _matching(costs: np.ndarray, same: np.ndarray, tracks: list[_Track]) -> list[tuple[int, int]]:
     """The closest matching. An object's only instance keeps its id however far it moved since the last frame."""
-    same, missed = _same_object(tracks, found), np.array([each.missed for each in tracks])[:, None]
+    missed = np.array([each.missed for each in tracks])[:, None]
     is_only = same & (same.sum(axis=0) == 1) & (same.sum(axis=1, keepdims=True) == 1) & (missed == 0)
     # Of two tracks in one place, the one that was just seen goes on.
     costs = np.where(costs < 1, (costs + 0.15 * (missed > 0)) / 1.15, np.where(is_only, 0.999, 1))
     return [pair for pair in zip(*linear_sum_assignment(costs), strict=True) if costs[pair] < 1]
 
 
-def _likely_motion(tracks: list[_Track], found: list[_Track]) -> Pose:
-    """Each pair of a track and a detection proposes a motion of the scene. The one that fits the most pairs wins."""
-    proposals = [Pose.identity()]
-    for row, column in np.argwhere(_same_object(tracks, found)):
-        track, poses = tracks[row], copies(found[column].pose, found[column].model.symmetry.transforms)
-        turns = angle_between(track.pose.rotation, poses.rotation)
-        if turns.min() < _LARGEST_TURN:
-            proposals.append(poses.at(turns.argmin()) @ track.pose.inverse())
-    if len(proposals) == 1:
-        return proposals[0]
-    motions = _refitted(tracks, found, Pose.stack(proposals))
-    fits = (1 - _costs(tracks, found, motions).min(axis=1) ** 2).sum(axis=1)
-    fits[1:] -= 0.5  # A pair always fits its own proposal.
+def _likely_motion(tracks: list[_Track], found: list[_Track], pairs: _Pairs) -> Pose:
+    """Pairs of a track and a detection each propose a motion of the scene. The one that fits the most pairs wins."""
+    proposals = _proposals(tracks, found, pairs.same)
+    if not proposals.size:
+        return Pose.identity()
+    motions = _refitted(pairs, Pose.stack([Pose.identity(), proposals]))
+    fits = (1 - pairs.costs(motions).min(axis=1) ** 2).sum(axis=1)
+    fits[1:] -= _OWN_FIT
     # Parts in a tray fit as well one place along, so a shift of the scene counts against a proposal.
-    middle, size = _centers(tracks).mean(axis=0), found[0].model.diameter
+    middle, size = pairs.before.mean(axis=0), pairs.diameters[0]
     return motions.at((fits - np.linalg.norm(motions.apply(middle) - middle, axis=1) / size).argmax())
 
 
-def _refitted(tracks: list[_Track], found: list[_Track], motions: Pose) -> Pose:
+def _proposals(tracks: list[_Track], found: list[_Track], same: np.ndarray) -> Pose:
+    """The motions that take a track to a detection, or to the symmetric copy of it that is turned most like it."""
+    earlier, proposals, count = Pose.stack(each.pose for each in tracks), list[Pose](), 0
+    for column, each in enumerate(found):
+        before, after = earlier.at(same[:, column]), copies(each.pose, each.model.symmetry.transforms)
+        turns = angle_between(before.rotation[:, None], after.rotation)
+        is_near = turns.min(axis=1) < _LARGEST_TURN
+        proposals.append(after.at(turns.argmin(axis=1)[is_near]) @ before.at(is_near).inverse())
+        if (count := count + proposals[-1].size) >= _MOST_PROPOSALS:
+            break
+    return Pose.stack(proposals)
+
+
+def _refitted(pairs: _Pairs, motions: Pose) -> Pose:
     """Kabsch's fit to all the pairs that each motion brings together. Its own turn settles what they leave open."""
-    costs = _costs(tracks, found, motions)
-    weights, after = 1 - costs.min(axis=1) ** 2, _centers(found)
+    costs = pairs.costs(motions)
+    weights, after = 1 - costs.min(axis=1) ** 2, pairs.after
     # A motion that brings no pair together stays as it is.
     unmoved = motions.inverse().apply(after)
-    before = np.where(weights[..., None] > 0, _centers(tracks)[costs.argmin(axis=1)], unmoved)
+    before = np.where(weights[..., None] > 0, pairs.before[costs.argmin(axis=1)], unmoved)
     shares = (weights + 1e-9) / (weights + 1e-9).sum(axis=1, keepdims=True)
     start, end = np.einsum("mf,mfi->mi", shares, before), shares @ after
     moments = np.einsum("mf,mfi,mfj->mij", weights, after - end[:, None], before - start[:, None])
-    turns = nearest_rotation(moments + (_TURN_ARM * found[0].model.diameter) ** 2 * motions.rotation)
+    turns = nearest_rotation(moments + (_TURN_ARM * pairs.diameters[0]) ** 2 * motions.rotation)
     return Pose(turns, end - np.einsum("mij,mj->mi", turns, start))
-
-
-def _centers(tracks: list[_Track]) -> np.ndarray:
-    return np.reshape([each.pose.apply(each.model.center) for each in tracks], (-1, 3))
-
-
-def _same_object(tracks: list[_Track], found: list[_Track]) -> np.ndarray:
-    pairs = [track.model.name == each.model.name for track in tracks for each in found]
-    return np.array(pairs, bool).reshape(len(tracks), len(found))

@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from purse_ros.conformal.scores import CUT_TERMS, Terms
 from purse_ros.geometry import Pose, angle_between
+from purse_ros.geometry.poses import quaternions_of
 from purse_ros.geometry.symmetry import copies, orbit_of
 from purse_ros.objects.model import ObjectModel
 from purse_ros.perception.prediction import Prediction
@@ -150,7 +151,7 @@ class Average(NamedTuple):
 
 def quaternions(views: Sequence[View]) -> np.ndarray:
     """(V,4), each with the sign that is nearer to the first."""
-    rows = Rotation.from_matrix(np.array([each.pose.rotation for each in views])).as_quat()
+    rows = quaternions_of(np.array([each.pose.rotation for each in views]))
     return rows * np.where(rows @ rows[0] < 0, -1, 1)[:, None]
 
 

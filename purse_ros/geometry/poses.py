@@ -74,11 +74,7 @@ class Pose(NamedTuple):
         return matrix
 
     def as_xyz_xyzw(self) -> Array:
-        rotations = np.array(self.rotation).reshape(-1, 3, 3)
-        quaternions = Rotation.from_matrix(rotations).as_quat() if self.size else np.zeros((0, 4))
-        return np.concatenate(
-            [self.translation, quaternions.reshape(*self.translation.shape[:-1], 4)], axis=-1
-        )
+        return np.concatenate([self.translation, quaternions_of(self.rotation)], axis=-1)
 
     def apply(self, points: Array) -> Array:
         """Move one point (3,) to (...,3), or points (K,3) to (...,K,3)."""
@@ -174,6 +170,18 @@ def nearest_rotation(matrices: ArrayLike) -> Array:
     left, _, right = np.linalg.svd(np.asarray(matrices, dtype=np.float64))
     left[..., 2] *= np.sign(np.linalg.det(left @ right))[..., None]
     return left @ right
+
+
+def quaternions_of(rotations: Array) -> Array:
+    """(...,3,3) to (...,4), as x y z w. SciPy gives the same, but its checks take ten times as long."""
+    # Markley (2008): this matrix is 4 q qᵀ, so its largest row is the most accurate multiple of q.
+    trace, outer = rotations.trace(axis1=-1, axis2=-2), np.empty((*rotations.shape[:-2], 4, 4))
+    outer[..., :3, :3] = rotations + rotations.swapaxes(-1, -2) + (1 - trace)[..., None, None] * _IDENTITY
+    outer[..., 3, :3] = outer[..., :3, 3] = (rotations - rotations.swapaxes(-1, -2))[..., [2, 0, 1], [1, 2, 0]]
+    outer[..., 3, 3] = 1 + trace
+    largest = outer.diagonal(axis1=-1, axis2=-2).argmax(axis=-1)
+    rows = np.take_along_axis(outer, largest[..., None, None], axis=-2)[..., 0, :]
+    return rows / np.linalg.norm(rows, axis=-1, keepdims=True)
 
 
 def angle_between(first: Array, second: Array) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, groupby, islice
 
+import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -143,8 +144,8 @@ def blended(hypothesis: Hypothesis, observation: Observation, settings: External
         return hypothesis
     gap, center = hypothesis.reprojection_gap(observation.camera.matrix), given.model.center
     share = settings.given_share / (1 + (gap / settings.trusted_gap) ** 2)
-    turn = Rotation.from_matrix(given.pose.rotation @ hypothesis.pose.rotation.T).as_rotvec()
-    rotation = Rotation.from_rotvec(share * turn).as_matrix() @ hypothesis.pose.rotation
+    turn = cv2.Rodrigues(given.pose.rotation @ hypothesis.pose.rotation.T)[0]
+    rotation = cv2.Rodrigues(share * turn)[0] @ hypothesis.pose.rotation
     place = hypothesis.center + share * (
         given.pose.apply(center) - observation.camera.position - hypothesis.center
     )
