@@ -52,7 +52,8 @@ class _Pairs(NamedTuple):
     @classmethod
     def of(cls, tracks: list[_Track], found: list[_Track]) -> "_Pairs":
         before, after = (
-            np.reshape([each.pose.apply(each.model.center) for each in own], (-1, 3)) for own in (tracks, found)
+            np.reshape([each.pose.apply(each.model.center) for each in own], (-1, 3))
+            for own in (tracks, found)
         )
         old, new = (np.array([each.model.name for each in own], str) for own in (tracks, found))
         return cls(before, after, np.array([each.model.diameter for each in found]), old[:, None] == new)
@@ -95,10 +96,8 @@ class Tracker:
         self._tracks = {key: each for key, each in self._tracks.items() if not _is_lost(each, stamp)}
         tracks, found = list(self._tracks.values()), list(seen.values())
         pairs = _Pairs.of(tracks, found)
-        if camera and self._camera:
-            motion = camera.inverse() @ self._camera
-        else:
-            motion = _likely_motion(tracks, found, pairs)
+        known = camera and self._camera and camera.inverse() @ self._camera
+        motion = known or _likely_motion(tracks, found, pairs)
         self._camera = camera or (self._camera and self._camera @ motion.inverse())
 
         ids, numbers, keys = [0] * len(detections), list(seen), list(self._tracks)

@@ -177,7 +177,9 @@ def quaternions_of(rotations: Array) -> Array:
     # Markley (2008): this matrix is 4 q qᵀ, so its largest row is the most accurate multiple of q.
     trace, outer = rotations.trace(axis1=-1, axis2=-2), np.empty((*rotations.shape[:-2], 4, 4))
     outer[..., :3, :3] = rotations + rotations.swapaxes(-1, -2) + (1 - trace)[..., None, None] * _IDENTITY
-    outer[..., 3, :3] = outer[..., :3, 3] = (rotations - rotations.swapaxes(-1, -2))[..., [2, 0, 1], [1, 2, 0]]
+    outer[..., 3, :3] = outer[..., :3, 3] = (rotations - rotations.swapaxes(-1, -2))[
+        ..., [2, 0, 1], [1, 2, 0]
+    ]
     outer[..., 3, 3] = 1 + trace
     largest = outer.diagonal(axis1=-1, axis2=-2).argmax(axis=-1)
     rows = np.take_along_axis(outer, largest[..., None, None], axis=-2)[..., 0, :]

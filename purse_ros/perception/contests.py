@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
@@ -28,13 +29,13 @@ def matched(
     hypothesis: Hypothesis, match: Match, matrix: np.ndarray, settings: ConfidenceSettings
 ) -> Hypothesis:
     """With the matcher's pose, and the confidence of both networks."""
-    moved = hypothesis._replace(fit=match.fit, match_presence=match.presence)
+    moved = replace(hypothesis, fit=match.fit, match_presence=match.presence)
     odds = settings.bias + settings.keypoint_presence * moved.keypoints.presence
     odds += settings.match_presence * match.presence
     if settings.log_reprojection_gap:
         gap = max(moved.reprojection_gap(matrix), settings.least_reprojection_gap)
         odds += settings.log_reprojection_gap * np.log(gap)
-    return moved._replace(confidence=float(expit(odds)))
+    return replace(moved, confidence=float(expit(odds)))
 
 
 class Contests:
@@ -84,7 +85,7 @@ class Contests:
 
         # Copies start from the final pose, since a rough one would lose to its own copy by chance.
         copies = near_copies(self._match, best.model, best.pose, settings)
-        plain = best._replace(depth=NO_DEPTH)
+        plain = replace(best, depth=NO_DEPTH)
         left = list(
             filter(
                 None, (with_depth(matched(plain, each, self._matrix, self._confidence)) for each in copies)

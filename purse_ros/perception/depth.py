@@ -1,5 +1,6 @@
 """Checking and refining a pose with a depth image, which is trusted only where it and the picture agree."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
@@ -52,7 +53,7 @@ def checked_by_depth(
     found = _align(hypothesis, surface, depth, matrix, own)
 
     def by_colour(fault: str, contradicts: bool = False) -> Hypothesis:
-        return hypothesis._replace(depth=DepthOutcome(fault=fault, contradicts=contradicts))
+        return replace(hypothesis, depth=DepthOutcome(fault=fault, contradicts=contradicts))
 
     if found.known < own.least_known:
         return by_colour(_HOLES)
@@ -87,7 +88,7 @@ def checked_by_depth(
     outcome = DepthOutcome(
         True, "", False, found.hidden, found.evidence / found.known, found.offset, float(slip)
     )
-    return hypothesis._replace(fit=found.fit, confidence=confidence, depth=outcome)
+    return replace(hypothesis, fit=found.fit, confidence=confidence, depth=outcome)
 
 
 def _visible_surface(hypothesis: Hypothesis, settings: DepthSettings) -> _Surface:

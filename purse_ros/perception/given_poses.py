@@ -1,6 +1,7 @@
 """Another estimator's poses: as proposals for the matcher, or as they are where there is no picture."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby, islice
 
@@ -149,7 +150,7 @@ def blended(hypothesis: Hypothesis, observation: Observation, settings: External
     place = hypothesis.center + share * (
         given.pose.apply(center) - observation.camera.position - hypothesis.center
     )
-    return hypothesis._replace(fit=hypothesis.fit._replace(pose=Pose(rotation, place - rotation @ center)))
+    return replace(hypothesis, fit=hypothesis.fit._replace(pose=Pose(rotation, place - rotation @ center)))
 
 
 def unchecked(bundle: Bundle, observation: Observation) -> Iterator[Prediction]:

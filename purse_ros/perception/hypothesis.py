@@ -1,5 +1,8 @@
 """A pose that an object may have in a frame, with the evidence for it."""
 
+import math
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +42,8 @@ class GivenPose(NamedTuple):
     presence: float = 0.0
 
 
-class Hypothesis(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Hypothesis:
     keypoints: KeypointPrediction | GivenPose  # what proposed it
     fit: PoseFit
     confidence: float = 0.0  # a rough chance that the object is there; zero until the matcher has checked it
@@ -54,17 +58,21 @@ class Hypothesis(NamedTuple):
     def pose(self) -> Pose:
         return self.fit.pose
 
-    @property
+    @cached_property
     def center(self) -> np.ndarray:
         """The object's centre, in the camera's frame."""
         return self.pose.apply(self.model.center)
 
     def apart_from(self, other: "Hypothesis") -> float:
         """The distance to another pose of the object across the line of sight, in diameters."""
-        centers = np.array([self.center, other.center])
-        distances = np.linalg.norm(centers, axis=1)
-        rays = centers / distances[:, None]
-        return float(np.linalg.norm(rays[0] - rays[1]) * distances.min() / self.model.diameter)
+        (ray, distance), (other_ray, other_distance) = self._sight, other._sight
+        return math.dist(ray, other_ray) * min(distance, other_distance) / self.model.diameter
+
+    @cached_property
+    def _sight(self) -> tuple[list[float], float]:
+        """The direction of the centre, and its distance. Plain numbers, since every pair of instances is compared."""
+        distance = math.hypot(*self.center)
+        return (self.center / distance).tolist(), distance
 
     def fitted_pixels(self, matrix: np.ndarray) -> np.ndarray:
         return project(self.model.keypoints, *self.pose, matrix)

@@ -5,6 +5,7 @@ draw, and every number in it comes from the bundle's settings.
 """
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -26,7 +27,7 @@ from purse_ros.perception.observation import Observation
 from purse_ros.perception.prediction import Prediction, predict
 from purse_ros.perception.proposals import Proposals, open_proposer
 from purse_ros.perception.refinement import Refiner
-from purse_ros.support.threads import background_map, thread_count
+from purse_ros.support.threads import background_map, parallel_map, thread_count
 
 
 class Pipeline:
@@ -104,17 +105,11 @@ class Pipeline:
         }
 
         # Size each score's set from the heatmaps, the fit and the confidence.
-        return [
-            predict(
-                blended(each, observation, self.settings.external),
-                observation,
-                image.rgb,
-                self.scores,
-                self.settings,
-                unresolved[each.model],
-            )
-            for each in kept
-        ]
+        def sized(each: Hypothesis) -> Prediction:
+            final = blended(each, observation, self.settings.external)
+            return predict(final, observation, image.rgb, self.scores, self.settings, unresolved[each.model])
+
+        return list(parallel_map(self.engine.batch_threads, sized, kept))
 
     def _settle(
         self,
@@ -153,9 +148,9 @@ class Pipeline:
         if not self.depth_objects:
             return hypothesis
         if hypothesis.model.name not in self.depth_objects:
-            return hypothesis._replace(depth=DepthOutcome(fault="this object was not calibrated with depth"))
+            return replace(hypothesis, depth=DepthOutcome(fault="this object was not calibrated with depth"))
         if observation.ideal_depth is None:
-            return hypothesis._replace(depth=DepthOutcome(fault=observation.depth_fault))
+            return replace(hypothesis, depth=DepthOutcome(fault=observation.depth_fault))
         return checked_by_depth(hypothesis, observation.ideal_depth, observation.camera.matrix, self.settings)
 
     def _refine(self, image: Pyramid, matrix: np.ndarray, hypotheses: list[Hypothesis]) -> list[Hypothesis]:

@@ -23,6 +23,16 @@ def test_six_identical_parts_keep_their_ids_under_a_moving_wrist(estimator, has_
     assert len(set(ids.values())) == 6
 
 
+def test_a_full_tray_keeps_its_ids_under_a_camera_with_no_pose(estimator):
+    """There are too many pairs of parts for each to propose a motion."""
+    (model,), rng, tracker, ids = estimator.bundle.objects, np.random.default_rng(0), Tracker(), {}
+    places = 0.7 * model.diameter * np.array([(x - 2.5, y - 2, 0) for x in range(6) for y in range(5)])
+    for step, camera in enumerate(map(camera_at, range(0, 120, 6))):
+        visible = rng.permutation(30)[: 27 if step else 30].tolist()
+        found = tracker([seen(model, Pose(np.eye(3), places[each]), camera, 0.6, rng) for each in visible])
+        assert [ids.setdefault(*pair) for pair in zip(visible, found, strict=True)] == found
+
+
 def test_an_id_outlasts_a_brief_absence_and_is_never_used_again(estimator):
     (model,), camera, tracker = estimator.bundle.objects, camera_at(0), Tracker()
     part = [seen(model, Pose.identity(), camera, 0, np.random.default_rng(0))]
