@@ -28,7 +28,7 @@ from purse_ros.geometry import Pose
 from purse_ros.objects.model import ObjectModel
 from purse_ros.training.demo_object import BOP_ID, write_tugboat
 
-_PARTS = (1, 4)
+_MOST_PARTS = 4  # among clutter, in one scene
 _LEAST_CALIBRATING = 14  # frames, of which nine must give a set
 _EXTERNAL = "external"
 _STILL_LAPS = 10  # A still camera's bag has this many times the frames.
@@ -36,7 +36,7 @@ _STEPS_PER_FRAME = 4
 
 
 def feature_sections(
-    asked: dict[str, Any], frames: int, skip: Collection[str], scratch: Path
+    asked: dict[str, Any], objects: Iterable[int], frames: int, skip: Collection[str], scratch: Path
 ) -> Iterator[tuple[str, Iterable[Row]]]:
     """Titles with their rows. Each must be read to its end before the next."""
     precision = asked["precision"] if asked["precision"] in calibrated(DEMO_BUNDLE) else "float32"
@@ -46,7 +46,7 @@ def feature_sections(
         "Making bundles of the demo object",
         _making_rows(options, model, frames, "train" not in skip, scratch),
     )
-    for parts in _PARTS:
+    for parts in sorted({min(each, _MOST_PARTS) for each in objects}):
         views = wrist_frames(model, parts, frames)
         title = f"{parts} demo object{'s' * (parts > 1)} among clutter, from a wrist: {frames} renders"
         yield title, _running_rows(options, external, views, "ros" not in skip)

@@ -50,4 +50,4 @@ def sections(
     if grids and "features" not in skip:
         from purse_ros.benchmark.features import feature_sections
 
-        yield from feature_sections(options, frames, skip, scratch)
+        yield from feature_sections(options, [count for *_, count in grids], frames, skip, scratch)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -68,6 +68,12 @@ class Record:
         return replace(self, sightings=sightings, appearance=self.appearance.without(objects))
 
 
+class _Admitted(NamedTuple):
+    digest: str
+    shown: list[list[Label]]  # for each object, its labels that are in view
+    appearance: Appearance
+
+
 class Recorder:
     """Takes frames one by one. A picture that comes twice counts once, and one that trained the network is refused.
 
@@ -88,7 +94,7 @@ class Recorder:
         self.failures = Counter[str]()  # the node's, in frames by reason
         self.errors: dict[str, LabelError] = {}  # the largest, by object
         self._bundle, self._label_error, self._trained = bundle, label_error, set(bundle.trained_frames)
-        self._viewpoints = Viewpoints()
+        self._viewpoints, self._digests = Viewpoints(), set[str]()
         self._duplicates = DuplicateIndex(len(bundle.objects)) if thin else None
 
     def may_count(self, frame: Frame) -> bool:
@@ -103,44 +109,47 @@ class Recorder:
         return False
 
     def predict(self, frame: Frame, pipeline: Pipeline) -> None:
-        def answer(shown: list[list[Label]]) -> tuple[list[Sighting], dict[str, float]]:
-            observation = observation_of(frame, pipeline, self._source)
-            found, given = list(pipeline(observation)), list(unchecked(self._bundle, observation))
+        self.begin(frame, pipeline)()
+
+    def begin(self, frame: Frame, pipeline: Pipeline) -> Callable[[], None]:
+        """Start on a frame, in the pipeline's threads. Call what it returns to finish, in the order of the frames."""
+        if not (admitted := self._admit(frame)):
+            return lambda: None
+        observation = observation_of(frame, pipeline, self._source)
+        coming = pipeline(observation)
+
+        def finish() -> None:
+            found, given = list(coming), list(unchecked(self._bundle, observation))
             sightings = [
                 replace(
                     self._predicted(*pair, found), unchecked=self._predicted(*pair, given) if given else None
                 )
-                for pair in zip(self._bundle.objects, shown, strict=True)
+                for pair in zip(self._bundle.objects, admitted.shown, strict=True)
             ]
-            return sightings, drift_features(found)
+            self._keep(frame, admitted, sightings, drift_features(found))
 
-        self._add(frame, answer)
+        return finish
 
     def score(self, frame: Frame, message: Any) -> None:
         """Take the node's `PurseArray` for the frame, in place of running the network."""
-        names = [model.name for model in self._bundle.objects]
-        for name in {purse.object_name for purse in message.purses}.difference(names):
+        models = self._bundle.objects
+        for name in {purse.object_name for purse in message.purses}.difference(each.name for each in models):
             raise ValueError(f"the node published {name!r}, which the bundle lacks. Give the robot's bundle.")
-
-        def answer(shown: list[list[Label]]) -> tuple[list[Sighting], dict[str, float]]:
-            sightings = [_published(*pair, message) for pair in zip(self._bundle.objects, shown, strict=True)]
+        if admitted := self._admit(frame):
+            sightings = [_published(*pair, message) for pair in zip(models, admitted.shown, strict=True)]
             if (reason := read_failure(message)) is not None:  # It is no evidence against ghosts.
                 self.failures[reason] += 1
                 sightings = [each if each.truths.size else each.uncounted() for each in sightings]
-            return sightings, {}
+            self._keep(frame, admitted, sightings, {})
 
-        self._add(frame, answer)
-
-    def _add(
-        self, frame: Frame, answer: Callable[[list[list[Label]]], tuple[list[Sighting], dict[str, float]]]
-    ) -> None:
+    def _admit(self, frame: Frame) -> _Admitted | None:
+        """None for a repeat."""
         if self._trained and self._trained.intersection(frame.digests):
             raise ValueError(
                 "some of these frames trained the network, so its sets would look better on them than they are. "
                 "Give frames that `purse train --real` did not get."
             )
-        models = self._bundle.objects
-        shown = self._shown(frame)
+        models, shown = self._bundle.objects, self._shown(frame)
         self._count_out_of_view(frame, shown)
         truths = [
             _poses(each) if frame.knows(m.bop_id) else None for m, each in zip(models, shown, strict=True)
@@ -150,28 +159,32 @@ class Recorder:
             appearance = appearance.without(
                 self._duplicates.repeats(appearance) | ~self._new_views(frame, shown)
             )
-        if not appearance.counted.any() or (digest := frame.digest) in self.records:
+        if not appearance.counted.any() or (digest := frame.digest) in self._digests:
             self.left_out[REPEATED] += 1
-            return
+            return None
+        self._digests.add(digest)
         if self._duplicates:
             self._duplicates.add(appearance)
             for model, labels, is_counted in zip(models, shown, appearance.counted, strict=True):
                 if is_counted and (pose := _nearest(model, labels)):
                     self._viewpoints.add(model, pose)
-        sightings, features = answer(shown)
-        named = {model.name: each for model, each in zip(models, sightings, strict=True)}
-        self.records[digest] = Record(
-            digest,
+        return _Admitted(digest, shown, appearance)
+
+    def _keep(
+        self, frame: Frame, admitted: _Admitted, sightings: list[Sighting], features: dict[str, float]
+    ) -> None:
+        self.records[admitted.digest] = Record(
+            admitted.digest,
             frame.camera,
-            named,
+            {model.name: each for model, each in zip(self._bundle.objects, sightings, strict=True)},
             features,
-            appearance,
+            admitted.appearance,
             frame.location,
             frame.bop_targets,
             self._simulated,
             self._source.name,
             None if frame.camera_pose is None else Pose.from_matrix(frame.camera_pose),
-        ).without(~appearance.counted)
+        ).without(~admitted.appearance.counted)
 
     def _shown(self, frame: Frame) -> list[list[Label]]:
         """Each object's labels that are in view. A tracker also knows where it is while the camera looks away."""

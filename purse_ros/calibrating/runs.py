@@ -3,8 +3,8 @@
 import logging
 import math
 import os
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -144,15 +144,20 @@ def run_one(options: RunOptions, path: Path) -> Run:
 
 
 def record_frames(data: Source, recorder: Recorder, pipeline: Pipeline) -> None:
-    """A bag's frames that their labels show to be repeats are not read."""
+    """A frame for each thread is under way at once. A bag's repeated views are not read."""
     ticks = iter(progress(range(len(data)), data.path.name, "frame", len(data)))
+    begun = deque[Callable[[], None]]()
 
     def is_wanted(frame: Frame) -> bool:
         next(ticks)
         return recorder.may_count(frame)
 
     for frame in data.frames_if(is_wanted) if isinstance(data, Bag) else filter(is_wanted, data):
-        recorder.predict(frame, pipeline)
+        begun.append(recorder.begin(frame, pipeline))
+        if len(begun) >= pipeline.threads:
+            begun.popleft()()
+    for finish in begun:
+        finish()
     next(ticks, None)
 
 

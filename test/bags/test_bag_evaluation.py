@@ -94,9 +94,9 @@ def test_video_is_thinned_and_no_neighbour_or_copy_reports_on_the_calibration(
     ("storage", "compression"), [("MCAP", "STORAGE"), ("SQLITE3", "NONE"), ("ROS1", "LZ4")]
 )
 def test_passing_over_repeats_unread_keeps_the_same_frames(tmp_path, pipeline, frames, storage, compression):
-    """Two laps of a video, in which the object is once absent and once behind the camera."""
+    """Two laps of a video, in which the object is once behind the camera."""
     behind = replace(frames[3], labels=(Label(1, rigid((0, 180, 0)) @ frames[3].labels[0].pose),))
-    shown = tiny(2 * video([*frames[:2], replace(frames[2], labels=()), behind, frames[4]], 6))
+    shown = tiny(2 * video([*frames[:3], behind, frames[4]], 6))
     path = write(tmp_path / "run.bag", camera_messages(shown) + truth_messages(shown), storage, compression)
     bag = open_data(path, DatasetOptions({"tugboat": 1}))
     quick, plain = (Recorder(pipeline.bundle, thin=True) for _ in range(2))

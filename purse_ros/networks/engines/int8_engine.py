@@ -11,10 +11,10 @@ from purse_ros.support.threads import parallel_map
 
 
 def open_session(model: bytes, threads: int) -> onnxruntime.InferenceSession:
-    """Its threads rest between runs, and leave the cores to other work."""
+    """Its threads sleep while they wait, and leave the cores to other frames."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
