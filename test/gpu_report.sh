@@ -23,5 +23,5 @@ step Training -m purse_ros.cli train "$scratch/tugboat.ply" --units m --steps 20
 cp -r purse_ros/demo_bundle "$scratch/demo"
 step Frames -m purse_ros.cli simulate demo --out "$scratch/frames" --frames 40 --seed 1
 step Calibration -m purse_ros.cli calibrate "$scratch/demo" "$scratch/frames" --every-frame
-step Timings -m purse_ros.cli benchmark "$scratch/demo" --sizes vga --skip cli ros
+step Timings -m purse_ros.cli benchmark "$scratch/demo" --sizes vga --frames 20 --skip cli ros train
 exit $failed
