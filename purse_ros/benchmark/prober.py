@@ -64,11 +64,11 @@ class Prober(Node):
     def _keep(self, message: PurseArray) -> None:
         self.answers[nanoseconds(message.header.stamp)] = time.perf_counter(), message
 
-    def wait(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
-        """With no limit given, the condition must come true."""
+    def wait(self, condition: Callable[[], object], seconds: float | None = None, step: float = 0.01) -> bool:
+        """With no limit given, the condition must come true. It is tested after each message, and each `step`."""
         deadline = time.perf_counter() + (PATIENCE_SECONDS if seconds is None else seconds)
         while not condition() and (left := deadline - time.perf_counter()) > 0:
-            self._spinner.spin_once(min(left, 0.01))
+            self._spinner.spin_once(min(left, step))
             if any(process.poll() is not None for process in self._processes):
                 raise ValueError(f"a node ended: {last_line(self._log)}")
         if seconds is None and not condition():
@@ -103,7 +103,9 @@ class Prober(Node):
 
     def round_trip(self, shot: Shot) -> float:
         start = time.perf_counter()
-        self.wait(partial(self.answers.get, stamp := self.send(shot)))
+        self.wait(
+            partial(self.answers.get, stamp := self.send(shot)), step=1.0
+        )  # Polling would slow the node.
         return self.answers[stamp][0] - start
 
     def call(self, kind: type, name: str, request: Any) -> Any:
@@ -125,6 +127,6 @@ class Prober(Node):
             while meanwhile and time.perf_counter() < due:
                 meanwhile()
                 self.wait(bool, 0.002)
-            self.wait(bool, max(0.0, due - time.perf_counter()))
+            self.wait(bool, max(0.0, due - time.perf_counter()), 1.0)
         self.wait(partial(self.answers.get, max(sent)), 10)
         return [self.answers[key][0] - when for key, when in sent.items() if key in self.answers], len(sent)

@@ -11,7 +11,7 @@ from rclpy.node import Node
 from purse_ros.datasets.message_codec import nanoseconds
 from purse_ros.ros.history import History, Status, Unanswerable
 from purse_ros.ros.messages import read_poses
-from purse_ros.ros.topics import MatchedSubscription, every, ros_name
+from purse_ros.ros.topics import MatchedSubscription, every, keep_matched, ros_name
 from purse_ros.ros.transforms import Transforms
 
 if TYPE_CHECKING:
@@ -28,11 +28,14 @@ class LabelInput:
         self._waiting: deque[tuple[str, PoseArray, float]] = deque(maxlen=_WAITING)
         self._outdated = False
         self.unused: Counter[str] = Counter()
-        for model in monitor.estimator.bundle.objects:
-            topic = f"~/objects/{ros_name(model)}/truth"
+        topics = {each.name: f"~/objects/{ros_name(each)}/truth" for each in monitor.estimator.bundle.objects}
+        subscriptions = [
             MatchedSubscription(
-                node, (PoseArray,), topic, partial(self._on_truth, model.name), 100, warns=False
+                node, (PoseArray,), topic, partial(self._on_truth, name), 100, warns=False, own_timer=False
             )
+            for name, topic in topics.items()
+        ]
+        keep_matched(node, *subscriptions)
         every(node, 0.1, self._retry)
 
     @property

@@ -43,7 +43,7 @@ def advertise(node: ManagedNode, kind: type, name: str, depth: int = 10, warns: 
 class MatchedSubscription:
     """Reliable, since best effort loses large images, unless a publisher offers only best effort.
 
-    Of `kinds`, it takes the one that is published, and the first until then.
+    Of `kinds`, it takes the one that is published, and the first until then. Without its `own_timer`, give it to `keep_matched`.
     """
 
     def __init__(
@@ -55,6 +55,7 @@ class MatchedSubscription:
         depth: int = 5,
         latched: bool = False,
         warns: bool = True,
+        own_timer: bool = True,
     ) -> None:
         self._node, self._kinds, self._depth, self._latched = node, kinds, depth, latched
         self._subscribe = lambda kind, qos: node.create_subscription(
@@ -68,13 +69,14 @@ class MatchedSubscription:
         self.topic = node.resolve_topic_name(name)
         self._choice = kinds[0], QoSProfile(depth=depth)
         self._subscription = self._subscribe(*self._choice)
-        every(node, 0.25, self._match)
+        if own_timer:
+            keep_matched(node, self)
 
     @property
     def reliability(self) -> str:
         return self._subscription.qos_profile.reliability.name.lower()
 
-    def _match(self) -> None:
+    def match(self) -> None:
         publishers = self._node.get_publishers_info_by_topic(self.topic)
         published = {publisher.topic_type.rpartition("/")[2] for publisher in publishers}
         kind = next((kind for kind in self._kinds if kind.__name__ in published), None)
@@ -86,6 +88,16 @@ class MatchedSubscription:
         if kind and (kind, qos) != self._choice:
             self._node.destroy_subscription(self._subscription)
             self._choice, self._subscription = (kind, qos), self._subscribe(kind, qos)
+
+
+def keep_matched(node: Node, *subscriptions: MatchedSubscription) -> None:
+    """With one timer for them all, since each wake-up of the executor takes a millisecond from the frames."""
+
+    def match() -> None:
+        for each in subscriptions:
+            each.match()
+
+    every(node, 0.25, match)
 
 
 def _overrides(node: ManagedNode, name: str, role: str) -> QoSOverridingOptions:
