@@ -43,7 +43,8 @@ def advertise(node: ManagedNode, kind: type, name: str, depth: int = 10, warns: 
 class MatchedSubscription:
     """Reliable, since best effort loses large images, unless a publisher offers only best effort.
 
-    Of `kinds`, it takes the one that is published, and the first until then. Without its `own_timer`, give it to `keep_matched`.
+    Of `kinds`, it takes the one that is published, and the first until then.
+    Without its `own_timer`, give it to `keep_matched`.
     """
 
     def __init__(
