@@ -57,12 +57,6 @@ def measure_costs(folder: Path) -> None:
     print(f"The estimator alone: {1000 * alone / len(frames):.0f} ms a frame.")
     print(f"Evaluating {len(frames)} frames adds {seconds[1] / alone - 1:.1%} to it.")
     print(f"Ten times the frames take {seconds[1] / seconds[0]:.1f} times as long.")
-    write_bag(folder / "still", frames[:1] * len(frames), [BOP_ID])
-    start = time.process_time()
-    evaluate(folder, "demo", folder / "still")
-    print(
-        f"A frame that is thinned costs {(time.process_time() - start) / alone:.1%} of one that is estimated."
-    )
     # A child's own high-water mark: its ru_maxrss would start from this process's.
     code = "from purse_ros.cli import main; main(); print(open('/proc/self/status').read())"
     for count in (FRAMES, 10 * FRAMES):

@@ -1,8 +1,7 @@
-"""Fused sets and ids: python experiments/fusion.py arm|ids|speed, or desk BUNDLE with a bundle of the desk's dragon"""
+"""Fused sets and ids: python experiments/fusion.py arm|ids, or desk BUNDLE with a bundle of the desk's dragon"""
 
 import shutil
 import sys
-import time
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -152,24 +151,6 @@ def orbit(seed: int) -> Iterable[Frame]:
     )
 
 
-def speed(folder: Path) -> None:
-    """Processor time from the third view's prediction to its fused set, with 100 samples, bounds and the next view."""
-    from purse_ros.benchmark.yardstick import yardstick_seconds
-
-    estimator, cell = with_groups(folder, stage(0), CALIBRATING[:10]), Workcell(stage(0), 0, 3.5)
-    frames = [cell.look(*np.radians([azimuth, 35])) for azimuth in (0, 120, 240)]
-    shots, times = [(frame, predicted(estimator.pipeline, frame)[:1]) for frame in frames], []
-    for fusion in (Fusion(estimator) for _ in range(50)):
-        for shot in shots:
-            start = time.thread_time()
-            (estimate,) = fused(fusion, *shot, np.eye(4))
-        middle = time.thread_time()
-        yardstick_seconds(3)
-        times.append((middle - start, (time.thread_time() - middle) / 3))
-    seconds, unit = np.median(times, axis=0)
-    print(f"{estimate.views} views: {1000 * seconds:.1f} ms, or {seconds / unit:.2f} yardsticks")
-
-
 if __name__ == "__main__":
     if sys.argv[1] == "ids":
         count_ids(DEMO_BUNDLE, map(orbit, range(7000, 7003)), 1)
@@ -177,4 +158,4 @@ if __name__ == "__main__":
         count_ids(Path(sys.argv[2]), [BopFolder(ROOT.parent / "shared" / "data" / "desk")], 2)
     else:
         with TemporaryDirectory() as scratch:
-            {"arm": arm, "speed": speed}[sys.argv[1]](Path(scratch, "bundle"))
+            arm(Path(scratch, "bundle"))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from purse_ros.objects.model import ObjectModel
     from purse_ros.training.objects import Objects
 
-_STEPS_PER_OBJECT = 500  # about five minutes on two cores
+_STEPS_PER_OBJECT = 500  # 5 to 15 minutes on two cores
 _KEYPOINTS = 16
 
 
