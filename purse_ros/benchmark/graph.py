@@ -18,7 +18,7 @@ from purse_ros.datasets.frame import Frame
 from purse_ros.depth_images import as_millimetres
 from purse_ros.estimator import Estimator
 from purse_ros.geometry import Pose
-from purse_ros.msg import Purse
+from purse_ros.msg import Purse, PurseArray
 from purse_ros.ros.messages import (
     camera_message,
     flat_poses,
@@ -76,8 +76,18 @@ def feature_rows(options: dict[str, Any], external: str, frames: list[Frame]) ->
         with probing(f"{_NODE}/{output}") as prober:
             node = prober.start("ros.node", **options | parameters | {topic: topic})
             prober.first_answer(shots[0])
+            prober.answers.clear()
             yield Row(f"ROS: {name}", [prober.round_trip(shot) for shot in shots], peak_megabytes(node))
             yield _flow_row(f"ROS: {name}", prober, shots, node)
+            if count := sum(_lacks_input(each, topic == "depth") for _, each in prober.answers.values()):
+                note = f"{count} of {len(prober.answers)}; see the transport profile in docs/cameras.md"
+                yield Row("  of those, answered without a late input", note=note)
+
+
+def _lacks_input(answer: PurseArray, needs_depth: bool) -> bool:
+    """A set that failed, or that no picture checked, has no confidence."""
+    without_depth = needs_depth and not any(each.guarantee.used_depth for each in answer.purses)
+    return any(without_depth or np.isnan(each.confidence) for each in answer.purses)
 
 
 def _pictured(frame: Frame) -> Shot:

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -40,7 +41,8 @@ def library_rows(options: dict[str, Any], workload: Workload) -> list[Row]:
 
     The whole, the stages and the baseline each have a process, as peak memory and PyTorch's threads are per process.
     """
-    process = partial(ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"))
+    ignored = signal.SIGINT, signal.SIG_IGN  # Ctrl-C is left to this process, which then stops them.
+    process = partial(ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"), signal.signal, ignored)
     settings, one_thread = tuple(options.items()), tuple({**options, "threads": 1}.items())
     with process() as ours, process() as staged, process() as eager, process() as rgbd:
         units, stages, results, with_depth = [], [], [], []

@@ -41,7 +41,8 @@ class Row:
             ("" if figures[key] is None else f"{figures[key]:.{decimals}f}").rjust(width)
             for key, (width, decimals) in formats.items()
         ]
-        return f"  {self.name:48}{''.join(cells)}  {self.note}".rstrip()
+        note = self.note or ("" if len(self.seconds) else "not measured; give more --frames")
+        return f"  {self.name:48}{''.join(cells)}  {note}".rstrip()
 
 
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:

@@ -64,6 +64,8 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError("there is nothing to time. Give DATA, or a number after --objects.")
     if args.depth and not args.data:
         raise ValueError("--depth times the depth images in DATA. Give some, as from `purse simulate`.")
+    if args.span and not args.data:
+        raise ValueError("--span is a part of a bag. Give that as DATA.")
     check_writable(args.json)
     for number in (signal.SIGTERM, signal.SIGHUP):  # They too must stop its processes and remove its frames.
         signal.signal(number, signal.default_int_handler)
@@ -71,6 +73,10 @@ def run(args: argparse.Namespace) -> None:
     estimator = Estimator.load(
         folder, args.epsilon, device=args.device, precision=args.precision, threads=args.threads
     )
+    if estimator.bundle.is_external:
+        raise ValueError(
+            "this bundle finds nothing by itself. Leave it out: `purse benchmark` times given poses too."
+        )
     pipeline, grids = (
         estimator.pipeline,
         [(*_SIZES[size], count) for size in args.sizes for count in args.objects],

@@ -203,6 +203,8 @@ def dataset_options(args: argparse.Namespace, bundle: "Bundle | None") -> "Datas
         raise ValueError("--depth-image, --depth-info and --max-depth-gap need --depth. Add it.")
     labels, purses = getattr(args, "labels", None), getattr(args, "purses", "")
     objects = {model.name: model.bop_id for model in bundle.objects} if bundle else {}
+    if args.span and args.span[0] >= args.span[1]:
+        raise ValueError("--span takes the start and then the end, which must be later.")
     return DatasetOptions(
         objects,
         getattr(args, "split", ""),

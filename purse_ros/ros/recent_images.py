@@ -27,6 +27,7 @@ class RecentImages:
     def __init__(self, seconds: float) -> None:
         self._seconds, self._images, self._bytes = seconds, deque[RecentImage](), 0
         self._repeats = Repeats()
+        self._first_wanted: int | None = None
 
     @property
     def newest(self) -> RecentImage | None:
@@ -49,4 +50,7 @@ class RecentImages:
 
     def may_yet_come(self, stamp: int, silence: float) -> bool:
         """Whether an image with this stamp may be on its way, unless none has come for `silence` seconds."""
+        if not self._images:  # The very first image may be overtaken by its partner.
+            self._first_wanted = self._first_wanted or stamp
+            return stamp == self._first_wanted
         return self.is_alive(silence) and self._images[-1].stamp < stamp

@@ -80,6 +80,17 @@ def test_ros1_bags_with_compressed_images_and_slashed_frames(tmp_path, few, comp
     assert_same(read(bag).frames([4, 1]), [few[1], few[4]])
 
 
+def test_damaged_pixels_in_a_bag_that_we_wrote_are_refused(tmp_path, few):
+    """Noise is stored as it is, so only a checksum can tell."""
+    noise = np.random.default_rng(0).integers(0, 256, few[0].rgb.shape, np.uint8)
+    write_bag(tmp_path / "run", [replace(few[0], rgb=noise)], [1])
+    data = bytearray((file := tmp_path / "run" / "run.mcap").read_bytes())
+    data[len(data) // 2] ^= 1
+    file.write_bytes(data)
+    with pytest.raises(ValueError, match="damaged"):
+        list(read(tmp_path / "run"))
+
+
 def test_a_bag_from_before_definitions_were_embedded(tmp_path, rows, few):
     file = write(tmp_path / "run", rows, "SQLITE3") / "run.db3"
     with sqlite3.connect(file) as database:

@@ -2,15 +2,17 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
 from purse_ros.datasets.bags.replay_metadata import METADATA_TOPIC, truth_topic, write_metadata
+from purse_ros.datasets.bags.storage import zstd
 from purse_ros.datasets.frame import Frame
 from purse_ros.datasets.labels_file import labels_path
 from purse_ros.depth_images import as_millimetres
@@ -21,6 +23,7 @@ FRAME_ID, FIXED_FRAME = "camera_optical_frame", "world"
 DEPTH_TOPIC = "depth/image"
 STILLS_RATE = 5.0  # Hz
 TYPES = get_typestore(Stores.ROS2_JAZZY)
+_WITH_CHECKSUM: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
 
 
 def stamped(frames: Iterable[Frame], rate: float | None) -> Iterator[tuple[int, Frame]]:
@@ -50,6 +53,8 @@ def write_bag(
         writer = Writer(Path(scratch, path.name), version=8, storage_plugin=StoragePlugin.MCAP)
         writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
         with writer:
+            # rosbags stores no CRC, so without this, damage inside a chunk would be read as pixels.
+            cast(Any, writer.storage).compressor = partial(zstd.compress, options=_WITH_CHECKSUM)
             for (stamp, frame), _ in zip(stamped(frames, rate), count, strict=False):
                 for topic, body in frame_messages(frame, stamp, ids, simulated).items():
                     if topic not in connections:
