@@ -4,6 +4,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -46,11 +47,11 @@ def feature_sections(
         "Making bundles of the demo object",
         _making_rows(options, model, frames, "train" not in skip, scratch),
     )
+    views_of = cache(partial(wrist_frames, model, count=frames))
     for parts in sorted({min(each, _MOST_PARTS) for each in objects}):
-        views = wrist_frames(model, parts, frames)
         title = f"{parts} demo object{'s' * (parts > 1)} among clutter, from a wrist: {frames} renders"
-        yield title, _running_rows(options, external, views, "ros" not in skip)
-    yield "A bag of the demo object", _bag_rows(options, wrist_frames(model, 1, frames), scratch / "still")
+        yield title, _running_rows(options, external, views_of(parts), "ros" not in skip)
+    yield "A bag of the demo object", _bag_rows(options, views_of(1), scratch / "still")
 
 
 def _making_rows(

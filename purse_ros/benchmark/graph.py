@@ -71,8 +71,9 @@ def feature_rows(options: dict[str, Any], external: str, frames: list[Frame]) ->
         "given poses": ("purses", "poses", {"bundle": external}),
         "fused": ("fused", "camera_pose", {"fixed_frame": _FIXED}),
     }
+    messages = [(_companions(frame), _pictured(frame)) for frame in frames]
     for name, (output, topic, parameters) in nodes.items():
-        shots = [{topic: _companions(frame)[topic], **_pictured(frame)} for frame in frames]
+        shots = [{topic: companions[topic], **pictured} for companions, pictured in messages]
         with probing(f"{_NODE}/{output}") as prober:
             node = prober.start("ros.node", **options | parameters | {topic: topic})
             prober.first_answer(shots[0])

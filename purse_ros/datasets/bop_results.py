@@ -1,4 +1,4 @@
-"""Another estimator's poses, in a results file of the BOP benchmark."""
+"""An estimator's poses, in a results file of the BOP benchmark."""
 
 import csv
 from collections import defaultdict
@@ -8,6 +8,7 @@ from pathlib import Path
 from purse_ros.datasets.bop import read_pose
 from purse_ros.datasets.given_poses import by_object
 from purse_ros.geometry import Pose
+from purse_ros.support.files import write_whole
 
 _COLUMNS = ("scene_id", "im_id", "obj_id", "R", "t")
 _MOST_BYTES = 200_000_000
@@ -37,12 +38,19 @@ def read_results(path: Path, objects: Mapping[str, int]) -> dict[tuple[int, int]
     return {key: by_object(poses) for key, poses in found.items()}
 
 
-def write_results(path: Path, batches: Iterable[Pose], bop_id: int = 1) -> Path:
-    """One object's poses in scene 1, with a batch for each image."""
-    rows = [
-        f"1,{image},{bop_id},1.0,{' '.join(map(str, rotation.ravel()))},{' '.join(map(str, 1000 * translation))},-1\n"
-        for image, batch in enumerate(batches)
-        for rotation, translation in batch.unstack()
-    ]
-    path.write_text("".join(["scene_id,im_id,obj_id,score,R,t,time\n", *rows]))
+def write_result_rows(path: Path, results: Iterable[tuple[tuple[int, int, int], float, Pose]]) -> None:
+    """Each result is the ids of its scene, image and object, its score and its pose."""
+    rows = []
+    for ids, score, pose in results:
+        parts = [score], pose.rotation.ravel(), 1000 * pose.translation
+        rows.append((*ids, *(" ".join(f"{value:.9g}" for value in part) for part in parts), -1))
+    lines = ["scene_id,im_id,obj_id,score,R,t,time", *(",".join(map(str, row)) for row in sorted(rows))]
+    write_whole(path, "\n".join(lines).encode() + b"\n")
+
+
+def write_results(path: Path, batches: Iterable[Pose]) -> Path:
+    """The poses of object 1 in scene 1, with a batch for each image."""
+    write_result_rows(
+        path, (((1, image, 1), 1.0, pose) for image, batch in enumerate(batches) for pose in batch.unstack())
+    )
     return path

@@ -9,8 +9,9 @@ from typing import Any
 from purse_ros.bundle import Bundle
 from purse_ros.calibrating.runs import Run
 from purse_ros.conformal.rule import Rule
+from purse_ros.datasets.bop_results import write_result_rows
 from purse_ros.evaluation.metrics import Grasp, Tally, Trial, first_outings, frames_needed
-from purse_ros.support.files import write_json, write_whole
+from purse_ros.support.files import write_json
 
 FORMAT_VERSION = 1
 POOLED = "(all)"
@@ -138,16 +139,8 @@ class Results:
                     )
                 for estimate in judge.estimates(entry.sightings[model.name]):
                     if estimate.pose:
-                        parts = (
-                            [estimate.confidence],
-                            estimate.pose.rotation.ravel(),
-                            1000 * estimate.pose.translation,
-                        )
-                        rows.append(
-                            (*ids, *(" ".join(f"{value:.9g}" for value in part) for part in parts), -1)
-                        )
-        lines = ["scene_id,im_id,obj_id,score,R,t,time", *(",".join(map(str, row)) for row in sorted(rows))]
-        write_whole(path, "\n".join(lines).encode() + b"\n")
+                        rows.append((ids, estimate.confidence, estimate.pose))
+        write_result_rows(path, rows)
 
 
 def _number(value: float) -> Any:

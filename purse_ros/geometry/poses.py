@@ -173,7 +173,7 @@ def nearest_rotation(matrices: ArrayLike) -> Array:
 
 
 def quaternions_of(rotations: Array) -> Array:
-    """(...,3,3) to (...,4), as x y z w. SciPy gives the same, but its checks take ten times as long."""
+    """(...,3,3) to (...,4), as x y z w. SciPy gives the same, but takes twice as long."""
     # Markley (2008): this matrix is 4 q qᵀ, so its largest row is the most accurate multiple of q.
     trace, outer = rotations.trace(axis1=-1, axis2=-2), np.empty((*rotations.shape[:-2], 4, 4))
     outer[..., :3, :3] = rotations + rotations.swapaxes(-1, -2) + (1 - trace)[..., None, None] * _IDENTITY

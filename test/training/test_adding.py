@@ -4,7 +4,6 @@ from itertools import islice
 
 import numpy as np
 import pytest
-import trimesh
 
 from purse_ros.bundle import DEMO_BUNDLE, Bundle
 from purse_ros.cli import main
@@ -12,18 +11,15 @@ from purse_ros.conformal.calibration import Calibration
 from purse_ros.datasets.bop import write_scene
 from purse_ros.estimator import Estimator
 from purse_ros.training.adding import keep_extended
-from purse_ros.training.demo_object import tugboat
+from purse_ros.training.demo_object import tugboat, write_tugboat
 from purse_ros.training.simulator import simulate
 
 
 @pytest.fixture(scope="module")
 def added(tmp_path_factory):
     """The second part is the boat again, so that it is found with no training."""
-    folder, mesh = tmp_path_factory.mktemp("added"), tugboat()
-    colors = (255 * mesh.colors).round().astype("uint8")
-    trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_colors=colors, process=False).export(
-        folder / "twin.ply"
-    )
+    folder = tmp_path_factory.mktemp("added")
+    write_tugboat(folder / "twin.ply")
     options = ["--units", "m", "--upright", "--init", "demo", "--steps", "0", "--add-to", "demo"]
     assert main(["train", str(folder / "twin.ply"), *options, "--out", str(folder / "both")]) == 0
     return folder / "both"

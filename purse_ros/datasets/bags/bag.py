@@ -75,11 +75,11 @@ class Bag:
         return len(self.positions)
 
     def __iter__(self) -> Iterator[Frame]:
-        return self._read(iter(self.positions))
+        return self._read(self.positions)
 
     def frames(self, positions: Iterable[int]) -> Iterator[Frame]:
         """Some frames, by their `location.position`, without reading the rest."""
-        return self._read(iter(sorted(positions)))
+        return self._read(sorted(positions))
 
     def frames_if(self, is_wanted: Callable[[Frame], bool]) -> Iterator[Frame]:
         """Only those that are wanted are read. `is_wanted` gets each without its images, when its turn has come."""
@@ -143,7 +143,7 @@ class Bag:
             )
         return positions
 
-    def _read(self, positions: Iterator[int]) -> Iterator[Frame]:
+    def _read(self, positions: Iterable[int]) -> Iterator[Frame]:
         index, due = self.index, 0
         depth_of = self._depth.reader() if self._depth else None
         messages = self._storage.messages([index.topic], index.window, lambda: due)
